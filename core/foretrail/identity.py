@@ -1,0 +1,42 @@
+"""Turns whatever identifies a visitor into a keyed hash, so that the original is never stored."""
+
+from hashlib import blake2b
+
+from foretrail.errors import InputError
+
+NOBODY = 0
+
+
+class Identity:
+    """The keyed hashes of one site. The same secret always gives the same keys.
+
+    >>> identity = Identity("a secret")
+    >>> identity.visitor(user="u1", ip="192.0.2.1") == identity.visitor(user="u1")
+    True
+    >>> identity.visitor(user="u1") == identity.visitor(session="u1")
+    False
+    """
+
+    def __init__(self, secret: str = "") -> None:
+        self._keyed = blake2b(key=blake2b(secret.encode()).digest(), digest_size=8)
+
+    def visitor(
+        self, user: str | None = None, session: str | None = None, ip: str | None = None, user_agent: str | None = None
+    ) -> int:
+        """The user id, else the session id, else the address with the user agent."""
+        if user:
+            return self.key("user", user)
+        if session:
+            return self.session(session)
+        if ip:
+            return self.key("address", f"{ip}\n{user_agent or ''}")
+        raise InputError("a visitor needs one of user, session or ip")
+
+    def session(self, session: str | None) -> int:
+        return self.key("session", session) if session else NOBODY
+
+    def key(self, kind: str, text: str) -> int:
+        """A 64-bit hash that is never zero. Equal texts of different kinds get different keys."""
+        keyed = self._keyed.copy()
+        keyed.update(f"{kind}\n{text}".encode(errors="surrogatepass"))
+        return int.from_bytes(keyed.digest()) or 1

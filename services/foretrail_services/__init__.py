@@ -1,0 +1,1 @@
+"""The `foretrail` command, its settings and the wiring of each process."""

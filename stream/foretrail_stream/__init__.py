@@ -1,0 +1,1 @@
+"""Batches in, durable state out."""
