@@ -1,0 +1,44 @@
+"""The `foretrail` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from foretrail.errors import ForetrailError
+from foretrail_services.commands.serve import serve
+
+app = typer.Typer(
+    help="Learns how people move through a web site and says what they will ask for next.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(serve)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"foretrail {version('foretrail')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="foretrail")
+    except ForetrailError as error:
+        # A message may quote the user's file, whose control characters must not reach the terminal.
+        message = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(error))
+        sys.exit(f"foretrail: {message}")

@@ -1,0 +1,84 @@
+"""Reads a data folder's archive without writing to it, so the service may be running."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from foretrail.errors import InputError, StorageError
+from foretrail.records import Batch, blank_records
+from foretrail_stream.archive.table import to_batch
+from foretrail_stream.archive.writer import FOLDER, Archive
+from foretrail_stream.ownership import partition_of
+from foretrail_stream.snapshots import DamagedSnapshotError, Snapshot, list_snapshots
+
+BATCH_ROWS = 100_000
+
+
+class _Source(NamedTuple):
+    earliest: float
+    rank: int  # breaks ties in time by the order of arrival
+    read: Callable[[], pl.DataFrame | None]
+
+
+def read_archive(data_dir: Path) -> Iterator[Batch]:
+    """The records that each partition's newest snapshot vouches for, in time order."""
+    partitions = sorted({partition_of(path) for path in list_snapshots(data_dir)})
+    if not partitions:
+        raise InputError(f"{data_dir} is not the data folder of a service, or holds no snapshot yet")
+    sources: list[_Source] = []
+    skipped: Counter[str] = Counter()
+    for partition in partitions:
+        archive = _newest_archive(data_dir, partition)
+        skipped.update(archive.skipped())
+        for part in archive.parts:
+            sources.append(_Source(part.earliest, len(sources), partial(_read_part, data_dir, part.name)))
+        if archive.has_pending:
+            earliest = float(archive.pending_table()["time"].to_numpy().min())
+            sources.append(_Source(earliest, len(sources), archive.pending_table))
+    if skipped:
+        yield Batch(blank_records(0), [], dict(skipped))
+    for table in _merge(sorted(sources)):
+        yield from map(to_batch, table.iter_slices(BATCH_ROWS))
+
+
+def _merge(sources: list[_Source]) -> Iterator[pl.DataFrame]:
+    """Holds only the rows that a later source may still come before."""
+    held: list[pl.DataFrame] = []
+    for place, source in enumerate(sources, start=1):
+        if (table := source.read()) is not None:
+            held.append(table.with_columns(rank=pl.lit(source.rank, pl.Int64)))
+        if held:
+            merged = pl.concat(held).sort("time", "rank", maintain_order=True)
+            settled = (
+                merged["time"].search_sorted(sources[place].earliest, "left") if place < len(sources) else len(merged)
+            )
+            yield merged[:settled]
+            held = [merged[settled:]]
+
+
+def _newest_archive(data_dir: Path, partition: int) -> Archive:
+    problem = StorageError(f"partition {partition} has no snapshot in {data_dir}")
+    for path in list_snapshots(data_dir, partition):
+        try:
+            with path.open("rb") as file:
+                return Archive.restore(Snapshot(file).group("archive"))
+        except DamagedSnapshotError as error:
+            problem = error
+        except OSError as error:
+            problem = StorageError(f"cannot read {path}: {error.strerror}")
+    raise problem
+
+
+def _read_part(data_dir: Path, name: str) -> pl.DataFrame | None:
+    path = data_dir / FOLDER / name
+    try:
+        with path.open("rb") as file:
+            return pl.read_parquet(file)
+    except (OSError, pl.exceptions.PolarsError) as error:
+        if all(part.name != name for part in _newest_archive(data_dir, partition_of(path)).parts):
+            return None  # it expired while the parts before it were being read
+        raise StorageError(f"cannot read the archive part {path}: {error}") from error

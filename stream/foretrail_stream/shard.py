@@ -1,0 +1,217 @@
+"""One partition's state: what it has learned and how far it has read, saved together."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foretrail import Engine
+from foretrail.errors import InputError, StorageError
+from foretrail.records import Batch
+from foretrail.settings import Settings
+from foretrail_stream import snapshots
+from foretrail_stream.archive import Archive, writer
+from foretrail_stream.files import publish
+from foretrail_stream.ownership import Ownership
+from foretrail_stream.repeats import SeenKeys
+from foretrail_stream.snapshots import DamagedSnapshotError, Snapshot
+
+SLICE_ROWS = 512
+SLICE_SECONDS = 0.001  # after which the loop gets a turn, at the end of the slice in hand
+SNAPSHOT_BYTES = 128 << 20  # of log, which bounds the work of a restart
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Keeping:
+    """How often a shard saves, and how long it keeps events."""
+
+    snapshot_seconds: float = 60
+    retention_days: float = 30
+
+
+class Shard:
+    """Batches go in by offset, and `engine` may be asked from the event loop at any time.
+
+    It knows nothing of where batches come from. Several shards may share a process and a folder.
+    """
+
+    def __init__(self, ownership: Ownership, engine: Engine, keeping: Keeping) -> None:
+        self.ownership, self.engine = ownership, engine
+        self.offset = 0
+        """The next offset to apply."""
+        self.needed_offset = 0
+        """The log must be kept from here on, for the snapshot before the newest."""
+        self.saved_at: float | None = None
+        self.malformed = 0
+        self.seen = SeenKeys()
+        self.archive = Archive()
+        self._keeping = keeping
+        self._newest: Path | None = None
+        self._saved_offset = 0
+        self._serial = 0
+        self._unsaved_bytes = 0
+        self._torn = False
+        self._learning = asyncio.Lock()
+        self._saving = asyncio.Lock()
+        self._turn_ends = 0.0
+
+    @classmethod
+    def open(
+        cls, data_dir: Path, partition: int, settings: Settings, keeping: Keeping, *, secret: str, log_start: int = 0
+    ) -> Self:
+        """Takes the partition over and loads its newest sound snapshot. Blocks.
+
+        `log_start` is the oldest offset that the log still has, which tells whether damage can be made good.
+        """
+        ownership = Ownership.claim(data_dir, partition)
+        damaged: dict[Path, DamagedSnapshotError] = {}
+        for path in snapshots.list_snapshots(data_dir, partition):
+            try:
+                shard = cls._load(path, ownership, settings, keeping, secret)
+                break
+            except DamagedSnapshotError as error:
+                damaged[path] = error
+        else:
+            shard = cls(ownership, Engine(settings, secret=secret), keeping)
+        if damaged and shard.offset < log_start:
+            raise StorageError(f"{'; '.join(map(str, damaged.values()))}; the log is too short to rebuild from")
+        for path, problem in damaged.items():
+            logger.warning("%s. It is now in damaged/, and the log is replayed from offset %d.", problem, shard.offset)
+            (data_dir / "damaged").mkdir(exist_ok=True)
+            path.rename(data_dir / "damaged" / path.name)
+        return shard
+
+    @classmethod
+    def _load(cls, path: Path, ownership: Ownership, settings: Settings, keeping: Keeping, secret: str) -> Self:
+        with path.open("rb") as file:
+            snapshot = Snapshot(file)
+            shard = cls(ownership, Engine.restore(snapshot.group("engine"), settings, secret=secret), keeping)
+            shard.seen = SeenKeys.restore(snapshot.group("seen"))
+            shard.archive = Archive.restore(snapshot.group("archive"))
+            shard.malformed = int(snapshot.group("shard")["malformed"][0])
+        shard.offset = shard._saved_offset = snapshot.offset
+        shard._newest, shard.saved_at = path, path.stat().st_mtime
+        return shard
+
+    async def apply(self, entries: Sequence[tuple[int, bytes]]) -> None:
+        """Learns encoded batches, each with its offset. Offsets already applied are passed over.
+
+        Cancelling the caller does not stop it half way.
+        """
+        await asyncio.shield(self._apply(entries))
+
+    async def read(self, question: Callable[[Engine], T]) -> T:
+        """Asks from a thread while learning waits: for questions too slow for the event loop."""
+
+        async def ask() -> T:
+            async with self._learning:
+                return await asyncio.to_thread(question, self.engine)
+
+        return await asyncio.shield(ask())
+
+    async def maintain(self, now: float) -> None:
+        """Saves if that is due. Call it about once a second."""
+        stale = self.archive.is_stale(now)
+        overdue = self.offset > self._saved_offset and now - (self.saved_at or 0) >= self._keeping.snapshot_seconds
+        expired = any(part.received < self._oldest_kept(now) for part in self.archive.parts)
+        if stale or overdue or expired or self._unsaved_bytes >= SNAPSHOT_BYTES:
+            await self.save(now, seal=stale)
+        elif self.archive.is_full:
+            await self.read(lambda _: self.archive.seal(self.ownership))
+
+    async def save(self, now: float, *, seal: bool = False) -> None:
+        """Writes a snapshot, unless nothing changed. With `seal`, waiting archive rows first become a part."""
+        await asyncio.shield(self._save(now, seal))
+
+    async def _save(self, now: float, seal: bool) -> None:
+        async with self._saving:
+            # 1. Pause learning between two batches, and write everything into the page cache. Predictions go on.
+            async with self._learning:
+                offset, saved_bytes = self.offset, self._unsaved_bytes
+                path = await asyncio.to_thread(self._write_draft, now, seal)
+            if path is None:
+                return
+            # 2. Wait for the disk. The rename commits the state, the offset and the list of archive parts at once.
+            await asyncio.to_thread(self._commit, path)
+            previous, self._newest = self._newest, path
+            self.needed_offset, self._saved_offset = self._saved_offset, offset
+            self.saved_at = now
+            self._unsaved_bytes -= saved_bytes
+            # 3. Only now delete what no longer counts, keeping one older snapshot to fall back on.
+            await asyncio.to_thread(
+                self.ownership.delete_all_but, snapshots.FOLDER, {path.name, (previous or path).name}
+            )
+            await self.read(
+                lambda _: self.ownership.delete_all_but(writer.FOLDER, {p.name for p in self.archive.parts})
+            )
+
+    def _write_draft(self, now: float, seal: bool) -> Path | None:
+        if self._torn:
+            raise StorageError("a batch was only partly applied, so the state is not saved")
+        self.ownership.confirm()
+        sealing = self.archive.is_full or (seal and self.archive.has_pending)
+        if sealing:
+            self.archive.seal(self.ownership)
+        expired = self.archive.expire(self._oldest_kept(now))
+        if self._newest and self.offset == self._saved_offset and not sealing and not expired:
+            return None
+        self._serial += 1
+        path = snapshots.snapshot_path(self.ownership, self.offset, self._serial)
+        groups = {
+            "engine": self.engine.state(),
+            "seen": self.seen.state(),
+            "archive": self.archive.state(),
+            "shard": {"malformed": np.array([self.malformed], np.uint64)},
+        }
+        snapshots.write_draft(path, self.offset, groups)
+        return path
+
+    def _commit(self, path: Path) -> None:
+        self.ownership.confirm()
+        publish(path)
+
+    def _oldest_kept(self, now: float) -> float:
+        return now - self._keeping.retention_days * 86400
+
+    async def _apply(self, entries: Sequence[tuple[int, bytes]]) -> None:
+        async with self._learning:
+            if self._torn:
+                raise StorageError("a batch was only partly applied, so the shard must be opened again")
+            self._turn_ends = time.perf_counter() + SLICE_SECONDS
+            for offset, payload in entries:
+                if offset < self.offset:
+                    continue
+                self._torn = True
+                if (batch := self._admit(offset, payload)) is not None:
+                    self.archive.add(offset, batch, await self._learn(batch))
+                self.offset = offset + 1
+                self._unsaved_bytes += len(payload)
+                self._torn = False
+
+    def _admit(self, offset: int, payload: bytes) -> Batch | None:
+        try:
+            batch = Batch.decode(payload)
+        except InputError as error:
+            self.malformed += 1
+            logger.warning("Passing over offset %d of partition %d: %r", offset, self.ownership.partition, str(error))
+            return None
+        return batch if self.seen.admit(batch.idempotency_key, batch.received) else None
+
+    async def _learn(self, batch: Batch) -> NDArray[np.uint32]:
+        session_numbers = np.zeros(len(batch), np.uint32)
+        for start in range(0, len(batch) or 1, SLICE_ROWS):
+            stop = min(start + SLICE_ROWS, len(batch))
+            session_numbers[start:stop] = self.engine.learn(batch, start, stop)
+            if time.perf_counter() >= self._turn_ends:
+                await asyncio.sleep(0)
+                self._turn_ends = time.perf_counter() + SLICE_SECONDS
+        return session_numbers
