@@ -1,0 +1,75 @@
+"""Requests as columns: what every source produces, and what cleaning takes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Rows = NDArray[np.intp]
+
+
+class Texts(NamedTuple):
+    """A column of text as its distinct values and each row's place among them. A missing value is ""."""
+
+    values: Sequence[str]
+    codes: NDArray[np.integer[Any]]
+
+    @classmethod
+    def of(cls, column: Sequence[Any]) -> "Texts | None":
+        """Encodes Python values. Gives None if every one is missing."""
+        distinct = dict.fromkeys(column, 0)
+        values = ["" if value is None else str(value) for value in distinct]
+        if not any(values):
+            return None
+        places = dict(zip(distinct, range(len(distinct)), strict=True))
+        return cls(values, np.fromiter(map(places.__getitem__, column), np.int32, len(column)))
+
+    def take(self, rows: Rows) -> Self:
+        """Just these rows, and just the values that they use."""
+        codes = self.codes[rows]
+        is_used = np.zeros(len(self.values), bool)
+        is_used[codes] = True
+        values = self.values
+        return type(self)([values[code] for code in is_used.nonzero()[0].tolist()], (is_used.cumsum() - 1)[codes])
+
+    def map(self, judge: Callable[[str], Any], dtype: DTypeLike) -> NDArray[Any]:
+        """Each row's verdict, with one call for each distinct value."""
+        return np.array([judge(value) for value in self.values], dtype)[self.codes]
+
+    def at(self, rows: Rows) -> list[str]:
+        values = self.values
+        return [values[code] for code in self.codes[rows].tolist()]
+
+
+@dataclass(kw_only=True)
+class Requests:
+    """Readable requests, still raw. Each has a page and one of user, session and ip."""
+
+    time: NDArray[np.float64]
+    status: NDArray[np.uint16]
+    bytes: NDArray[np.uint64]
+    page: Texts
+    sets_cookie: NDArray[np.bool_] | None = None
+    user: Texts | None = None
+    session: Texts | None = None
+    ip: Texts | None = None
+    user_agent: Texts | None = None
+    method: Texts | None = None
+    referrer: Texts | None = None
+    name: Texts | None = None
+    tier: Texts | None = None
+    purpose: Texts | None = None
+    cache_control: Texts | None = None
+    vary: Texts | None = None
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+
+VISITOR_COLUMNS = ("user", "session", "ip")
+OPTIONAL_TEXTS = (
+    *VISITOR_COLUMNS,
+    *("user_agent", "method", "referrer", "name", "tier", "purpose", "cache_control", "vary"),
+)

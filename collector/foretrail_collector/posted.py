@@ -1,0 +1,205 @@
+"""Reads the body of `POST /v1/events`."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from foretrail.errors import EventError
+from foretrail.identity import Identity
+from foretrail.pages import MAX_URL_LENGTH
+from foretrail.records import Batch
+from foretrail_collector.bots import is_listed
+from foretrail_collector.cleaning import MAX_SECONDS_AHEAD, Cleaner
+from foretrail_collector.columns import OPTIONAL_TEXTS, Requests, Texts
+from foretrail_collector.ordering import Pile
+from foretrail_collector.times import parse_time
+
+MAX_EVENT_BYTES = 2**18
+
+_CHUNK_BYTES = 2**15  # under a millisecond of work
+_BETWEEN_ELEMENTS = re.compile(rb"\}\s*(,)\s*\{")
+_CONTENT = re.compile(rb"(?:\xef\xbb\xbf)?\s*")
+_FIELD_IN_MESSAGE = re.compile(r" - at `\$\.(\w+)`|(?<=missing required field) `(\w+)`")
+_BAD_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+_Text = Annotated[str, Meta(max_length=MAX_URL_LENGTH)]
+
+
+class PostedEvent(msgspec.Struct, kw_only=True, gc=False):
+    """One request to the site. It needs `page` and one of `user`, `session` or `ip`."""
+
+    page: Annotated[
+        str, Meta(min_length=1, max_length=MAX_URL_LENGTH, description="The path with its parameters, or a full URL.")
+    ]
+    user: Annotated[_Text | int | None, Meta(description="The user's id. Only a keyed hash is kept.")] = None
+    session: Annotated[_Text | int | None, Meta(description="The session's id. Only a keyed hash is kept.")] = None
+    ip: Annotated[_Text | None, Meta(description="The client's address. Only a keyed hash is kept.")] = None
+    user_agent: Annotated[str | None, Meta(description="The User-Agent header. Without it, a person is assumed.")] = (
+        None
+    )
+    time: Annotated[
+        float | _Text | None, Meta(description="Unix seconds or ISO 8601, at most 5 minutes ahead. Default: now.")
+    ] = None
+    method: Annotated[_Text | None, Meta(description="The HTTP method. Default: GET.")] = None
+    status: Annotated[
+        Annotated[int, Meta(ge=100, le=999)] | None, Meta(description="The HTTP status. Default: 200.")
+    ] = None
+    bytes: Annotated[Annotated[int, Meta(ge=0, le=2**53)] | None, Meta(description="The response's size.")] = None
+    referrer: Annotated[str | None, Meta(description="The Referer header, or a path of this site.")] = None
+    tier: Annotated[Literal["deep", "ordinary", ""] | None, Meta(description="The visitor's tier, if known.")] = None
+    purpose: Annotated[_Text | None, Meta(description="The Sec-Purpose header: `prefetch` is not a view.")] = None
+    cache_control: Annotated[_Text | None, Meta(description="The response's Cache-Control header.")] = None
+    vary: Annotated[_Text | None, Meta(description="The response's Vary header.")] = None
+    sets_cookie: Annotated[bool | None, Meta(description="Whether the response sets a cookie.")] = None
+    name: Annotated[_Text | None, Meta(description="A key event, learned in place of the page.")] = None
+
+
+# Not strict, so that a log shipper's "200" is read as 200.
+_ONE = msgspec.json.Decoder(PostedEvent, strict=False)
+_MANY = msgspec.json.Decoder(list[PostedEvent], strict=False)
+
+# Some events, and the line on which the event at each index stands.
+_Chunk = tuple[list[PostedEvent], Callable[[int], int]]
+
+
+class PostedEvents:
+    """Cleans posted events. Any thread may call it, and none keeps the others waiting for long."""
+
+    def __init__(self, identity: Identity) -> None:
+        self._cleaner = Cleaner(identity)
+        is_listed("")  # loads the list now, and not during the first request
+
+    def decode(self, body: bytes, *, now: float) -> Batch:
+        """One batch in time order, from JSON Lines, a JSON array or one object. Any bad event raises EventError."""
+        start = content.end() if (content := _CONTENT.match(body)) else 0
+        checked = []
+        for events, line_of in (_array if body.startswith(b"[", start) else _lines)(body, start):
+            if checked:
+                _let_others_run()
+            if events:
+                checked.append(_as_requests(events, line_of, now))
+        if len(checked) == 1:
+            batch = self._cleaner.clean(checked[0], now=now)
+        else:
+            pile = Pile()
+            for requests in checked:
+                pile.add(self._cleaner.clean(requests, now=now))
+                _let_others_run()
+            batch = pile.joined()
+        times = batch.records["time"]
+        if (times[1:] < times[:-1]).any():
+            batch.records = batch.records.take(np.argsort(times, kind="stable"))
+        return batch
+
+
+def _let_others_run() -> None:
+    """Python would make a waiting thread, such as the event loop's, wait 5 ms for its turn."""
+    time.sleep(0)
+
+
+def _lines(body: bytes, start: int) -> Iterator[_Chunk]:
+    line = 1 + body.count(b"\n", 0, start)
+    if body.startswith((b"{\n", b"{\r\n"), start):  # one object, laid out over several lines
+        yield [_decode_one(body[start:], line)], lambda _: line
+        return
+    while start < len(body):
+        end = body.find(b"\n", start + _CHUNK_BYTES) + 1 or len(body)
+        yield _decode_lines(body[start:end], line)
+        line += body.count(b"\n", start, end)
+        start = end
+
+
+def _decode_lines(chunk: bytes, first_line: int) -> _Chunk:
+    def numbered() -> list[tuple[int, bytes]]:
+        return [(line, text) for line, text in enumerate(chunk.split(b"\n"), first_line) if text.strip()]
+
+    def line_of(index: int) -> int:
+        lines = numbered()
+        return lines[min(index, len(lines) - 1)][0]
+
+    try:
+        if len(chunk) <= MAX_EVENT_BYTES:
+            return _ONE.decode_lines(chunk), line_of
+    except _BAD_JSON:
+        pass  # line by line, the error gets its place
+    return [_decode_one(text, line) for line, text in numbered()], line_of
+
+
+def _array(body: bytes, start: int) -> Iterator[_Chunk]:
+    """Cuts at `},{`. A part decodes only if the cut was between two elements, and not inside a string or one."""
+    start, line = start + 1, 1
+    while True:
+        events = None
+        cut = _BETWEEN_ELEMENTS.search(body, start + _CHUNK_BYTES)
+        while events is None and (cut.start() if cut else len(body)) - start <= MAX_EVENT_BYTES:
+            try:
+                events = _MANY.decode(b"[%b]" % body[start : cut.start(1)] if cut else b"[" + body[start:])
+            except _BAD_JSON as error:
+                if not cut or isinstance(error, msgspec.ValidationError):
+                    break
+                cut = _BETWEEN_ELEMENTS.search(body, cut.end() + (cut.end() - start) // 16)
+        if events is None:
+            events, cut = _decode_elements(b"[" + body[start:], line), None
+        yield events, line.__add__
+        if not cut:
+            return
+        start, line = cut.end(1), line + len(events)
+
+
+def _decode_elements(array: bytes, first_line: int) -> list[PostedEvent]:
+    try:
+        elements = msgspec.json.decode(array, type=list[msgspec.Raw])
+    except _BAD_JSON as error:
+        place = re.search(r"\(byte (\d+)\)", str(error))
+        passed = _BETWEEN_ELEMENTS.findall(array, 0, int(place[1]) if place else len(array))
+        raise _event_error(error, first_line + len(passed)) from error
+    return [_decode_one(bytes(element), line) for line, element in enumerate(elements, first_line)]
+
+
+def _decode_one(text: bytes, line: int) -> PostedEvent:
+    if len(text) > MAX_EVENT_BYTES:
+        raise EventError(f"an event may be at most {MAX_EVENT_BYTES:,} bytes long", line=line)
+    try:
+        return _ONE.decode(text)
+    except _BAD_JSON as error:
+        raise _event_error(error, line) from error
+
+
+def _event_error(error: Exception, line: int) -> EventError:
+    message = str(error)
+    if not isinstance(error, msgspec.ValidationError):
+        return EventError(f"not valid JSON: {re.sub(r' .byte [0-9]+.', '', message)}", line=line)
+    field = _FIELD_IN_MESSAGE.search(message)
+    return EventError(_FIELD_IN_MESSAGE.sub("", message)[:200], line=line, field=field and (field[1] or field[2]))
+
+
+def _as_requests(events: list[PostedEvent], line_of: Callable[[int], int], now: float) -> Requests:
+    def refuse(is_bad: list[bool], field: str, problem: str) -> None:
+        if True in is_bad:
+            raise EventError(problem, line=line_of(is_bad.index(True)), field=field)
+
+    nobody = [not (event.user or event.session or event.ip or 0 in (event.user, event.session)) for event in events]
+    refuse(nobody, "user", "an event needs one of user, session or ip")
+    refuse([event.page.isspace() for event in events], "page", "a page cannot be blank")
+    stamps = [event.time for event in events]
+    times = np.array([now if at is None else parse_time(at) if isinstance(at, str) else at for at in stamps], float)
+    refuse((~(times >= 0)).tolist(), "time", "a time must be Unix seconds or ISO 8601, from 1970 on")
+    ahead = times > now + MAX_SECONDS_AHEAD
+    refuse(ahead.tolist(), "time", "the time is more than 5 minutes ahead (it must be in seconds, not milliseconds)")
+    pages = Texts.of([event.page for event in events])
+    assert pages
+    columns = ((name, list(map(attrgetter(name), events))) for name in OPTIONAL_TEXTS)
+    return Requests(
+        time=times,
+        status=np.array([event.status or 200 for event in events], np.uint16),
+        bytes=np.array([event.bytes or 0 for event in events], np.uint64),
+        sets_cookie=np.array([event.sets_cookie for event in events], bool),
+        page=pages,
+        **{name: Texts.of(column) for name, column in columns if column.count(None) < len(column)},
+    )

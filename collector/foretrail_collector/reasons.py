@@ -1,0 +1,70 @@
+"""Why a line is not a page view, and the rules that tell from a URL alone."""
+
+import re
+from enum import IntEnum
+from functools import lru_cache
+
+from foretrail.pages import MAX_URL_LENGTH, split_origin
+
+
+class Reason(IntEnum):
+    """In the order in which they are tried. The names, in lower case, are the keys of a batch's `skipped`."""
+
+    NONE = 0
+    UNREADABLE = 1
+    FUTURE_TIME = 2
+    BOT = 3
+    NO_USER_AGENT = 4
+    NOT_GET = 5
+    URL_TOO_LONG = 6
+    ASSET = 7
+    BACKGROUND = 8
+    REDIRECT = 9
+    ERROR = 10
+    NO_PAGE = 11
+    PREFETCH = 12
+
+    @property
+    def label(self) -> str:
+        return self.name.lower()
+
+
+REASONS = tuple(reason.label for reason in Reason if reason)
+
+_ASSET = re.compile(
+    r"\.(?:css|[cm]?js|map|wasm|png|jpe?g|gif|webp|avif|svgz?|ico|cur|bmp|xbm|tiff?|heic|woff2?|[ot]tf|eot|swf|htc"
+    r"|mp[34]|m4[asv]|mpe?g|webm|og[agv]|wav|flac|aac|mov|avi|wmv|flv|m3u8|mpd|vtt|webmanifest)$"
+    r"|^/_next/(?:static/|image$)|/(?:web|script)resource\.axd$|/load-(?:styles|scripts)\.php$"
+)
+_BACKGROUND_PATH = re.compile(
+    r"\.(?:xml|xml\.gz|xsl|rss|atom|rdf|json|ics)$|/(?:feed(?:/(?:atom|rss2?|rdf))?|rss2?|trackback)/?$|^/atom/?$"
+    r"|/(?:(?:wp-)?cron|xmlrpc|[\w-]{0,40}ajax)\.php$|^/cron/?$|/(?:ajax|wp-json|graphql|socket\.io)(?:/|$)"
+    r"|^/(?:api/v[0-9]+|\.well-known|cdn-cgi|_next/data|actuator)(?:/|$)"
+    r"|^/(?:robots|humans|(?:app-)?ads|security|llms|sitemap)\.txt$"
+    # /health alone is a probe, while /health/ and /news/health are sections of a site.
+    r"|^(?:/api)?/(?:health|ping|metrics|health/(?:live|ready)(?:ness)?)$"
+    r"|/(?:healthz|readyz|livez|_health|health[-_]?check|server-status|nginx_status)/?$"
+)
+_BACKGROUND_QUERY = re.compile(r"(?:^|&)(?:(?:wc-ajax|doing_wp_cron|rest_route|_rsc)=|(?:feed|format)=(?:rss|atom))")
+
+
+def judge_url(url: str) -> Reason:
+    """NONE for what could be a page."""
+    if len(url) > MAX_URL_LENGTH:
+        return Reason.URL_TOO_LONG
+    return _cached_judge(url) if len(url) <= 256 else _judge(url)
+
+
+def _judge(url: str) -> Reason:
+    path, _, query = split_origin(url.strip())[1].lower().partition("#")[0].partition("?")
+    if not path.startswith("/"):
+        return Reason.NONE  # a name or an id, chosen by whoever sent it
+    path = path.partition(";")[0]
+    if _ASSET.search(path):
+        return Reason.ASSET
+    if _BACKGROUND_PATH.search(path) or (query and _BACKGROUND_QUERY.search(query)):
+        return Reason.BACKGROUND
+    return Reason.NONE
+
+
+_cached_judge = lru_cache(maxsize=16384)(_judge)

@@ -1,0 +1,144 @@
+"""A durable queue of batches in one SQLite file."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from foretrail.errors import StorageError
+from foretrail.records import Batch
+
+FORMAT_VERSION = 1
+DEFAULT_MAX_BYTES = 2**30
+
+_APPLICATION_ID = int.from_bytes(b"FTRL")
+_MAX_JOURNAL_BYTES = 8 * 2**20
+_SCHEMA = f"""
+    BEGIN;
+    CREATE TABLE batches (offset INTEGER PRIMARY KEY, payload BLOB NOT NULL);
+    CREATE TABLE positions (source TEXT PRIMARY KEY, position BLOB NOT NULL);
+    CREATE TABLE trimmed (before INTEGER NOT NULL);
+    INSERT INTO trimmed VALUES (0);
+    PRAGMA application_id = {_APPLICATION_ID};
+    PRAGMA user_version = {FORMAT_VERSION};
+    COMMIT;
+"""
+
+
+class Spool:
+    """Batches by offset, and how far each source has been read. Any thread may call it.
+
+    Offsets count from 0, have no gaps and are never used twice. Whatever `append` has returned from is on disk.
+    """
+
+    def __init__(self, path: str | Path, max_bytes: int = DEFAULT_MAX_BYTES) -> None:
+        self.path, self.max_bytes = Path(path), max_bytes
+        self._lock = threading.Lock()
+        with self._guarded():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._database = sqlite3.connect(self.path, check_same_thread=False)
+            try:
+                self._prepare()
+            except BaseException:
+                self._database.close()
+                raise
+
+    @property
+    def start(self) -> int:
+        """The offset of the oldest batch that is still here."""
+        return self._start
+
+    @property
+    def end(self) -> int:
+        """The offset that the next batch will get."""
+        return self._end
+
+    @property
+    def size(self) -> int:
+        """The bytes of the batches that are still here."""
+        return self._size
+
+    def append(self, batches: Sequence[Batch], position: tuple[str, bytes] | None = None) -> int:
+        """Stores the batches and a source's position together or not at all. Returns the offset after the last."""
+        with self._guarded():
+            received = time.time()
+            for batch in batches:
+                batch.received = received
+            payloads = [batch.encode() for batch in batches]
+            size = self._size + sum(map(len, payloads))
+            if payloads and size > self.max_bytes:
+                raise StorageError(f"the spool {self.path} is full: it may hold {self.max_bytes:,} bytes")
+            with self._database:
+                self._database.executemany("INSERT INTO batches VALUES (?, ?)", enumerate(payloads, self._end))
+                if position is not None:
+                    self._database.execute("INSERT OR REPLACE INTO positions VALUES (?, ?)", position)
+            self._size = size
+            self._end += len(payloads)
+            return self._end
+
+    def read(self, offset: int, limit: int) -> list[tuple[int, bytes]]:
+        """Up to `limit` encoded batches with their offsets, from `offset` on."""
+        with self._guarded():
+            query = "SELECT offset, payload FROM batches WHERE offset >= ? ORDER BY offset LIMIT ?"
+            return self._database.execute(query, (offset, limit)).fetchall()
+
+    def position(self, source: str) -> bytes | None:
+        with self._guarded():
+            row = self._database.execute("SELECT position FROM positions WHERE source = ?", (source,)).fetchone()
+            return row[0] if row else None
+
+    def trim(self, before_offset: int) -> None:
+        """Erases the batches below this offset and gives their space back to the disk."""
+        with self._guarded():
+            before = min(before_offset, self._end)
+            if before <= self._start:
+                return
+            freed = self._bytes_before(before)
+            with self._database:
+                self._database.execute("DELETE FROM batches WHERE offset < ?", (before,))
+                self._database.execute("UPDATE trimmed SET before = ?", (before,))
+            self._start, self._size = before, self._size - freed
+            self._database.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
+
+    def close(self) -> None:
+        with self._guarded():
+            self._database.close()
+
+    def _prepare(self) -> None:
+        # Nothing is written until the file is known to be ours.
+        is_new = not self._number("SELECT count(*) FROM sqlite_master")
+        if is_new:
+            self._database.execute("PRAGMA auto_vacuum = INCREMENTAL")
+        elif self._number("PRAGMA application_id") != _APPLICATION_ID:
+            raise StorageError(f"{self.path} is not a Foretrail spool")
+        elif (version := self._number("PRAGMA user_version")) > FORMAT_VERSION:
+            raise StorageError(f"the spool {self.path} has format {version}, and this release reads {FORMAT_VERSION}")
+        self._database.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST;"
+            f"PRAGMA journal_size_limit = {_MAX_JOURNAL_BYTES};"
+        )
+        if is_new:
+            self._database.executescript(_SCHEMA)
+        self._start = self._number("SELECT before FROM trimmed")
+        self._end = self._number("SELECT max(offset) + 1 FROM batches") or self._start
+        if self._number("SELECT count(*) FROM batches") != self._end - self._start:
+            raise StorageError(f"the spool {self.path} is damaged: batches are missing")
+        self._size = self._bytes_before(self._end)
+
+    def _bytes_before(self, offset: int) -> int:
+        return self._number("SELECT sum(length(payload)) FROM batches WHERE offset < ?", offset)
+
+    def _number(self, query: str, *values: int) -> int:
+        return int(self._database.execute(query, values).fetchone()[0] or 0)
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except (sqlite3.Error, OSError) as error:
+                damaged = getattr(error, "sqlite_errorcode", 0) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+                state = "is damaged" if damaged else "cannot be used"
+                raise StorageError(f"the spool {self.path} {state}: {error}") from error

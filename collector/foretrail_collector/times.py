@@ -1,0 +1,45 @@
+"""Reads the ways in which people write a time."""
+
+import re
+from datetime import UTC, datetime
+
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
+_DAY_FIRST = re.compile(r"(\d\d?)\.(\d\d?)\.(\d{4})")
+_DAY_AND_NAME = re.compile(r"(?:[a-z]{3,9},? )?(\d\d?)[-/ ]([a-z]{3})[a-z]*[-/ ,]+(\d{4})")
+_NAME_AND_DAY = re.compile(r"(?:[a-z]{3,9},? )?([a-z]{3})[a-z]*\.? (\d\d?),? (\d{4})")
+_CLOCK = re.compile(r"(?:[t :,]+(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([ap]m)?)? ?(?:utc|gmt|z)?([+-][\d:]+)?")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+
+
+def parse_time(text: str) -> float:
+    """Unix seconds from a number or a date, which is in UTC unless it names an offset. NaN if it is neither.
+
+    A date such as 01/02/2024 is neither, since it reads two ways.
+    """
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        pass
+    try:
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            moment = datetime.fromisoformat(_as_iso(text.strip().lower()))
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    except (ValueError, OverflowError):
+        return float("nan")
+
+
+def _as_iso(text: str) -> str:
+    if date := _YEAR_FIRST.match(text):
+        year, month, day = date.groups()
+    elif date := _DAY_FIRST.match(text) or _DAY_AND_NAME.match(text):
+        day, month, year = date.groups()
+    elif date := _NAME_AND_DAY.match(text):
+        month, day, year = date.groups()
+    if not date or not (clock := _CLOCK.fullmatch(text, date.end())):
+        raise ValueError(text)
+    hour, rest, half, offset = clock.groups("")
+    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour or 0)
+    number = int(month) if month.isdigit() else _MONTHS.index(month) + 1
+    return f"{year}-{number:02}-{int(day):02}T{hours:02}{rest}{offset}"
