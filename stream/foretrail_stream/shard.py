@@ -17,7 +17,7 @@ from foretrail.records import Batch
 from foretrail.settings import Settings
 from foretrail_stream import snapshots
 from foretrail_stream.archive import Archive, writer
-from foretrail_stream.files import publish
+from foretrail_stream.files import draft_of, publish
 from foretrail_stream.ownership import Ownership
 from foretrail_stream.repeats import SeenKeys
 from foretrail_stream.snapshots import DamagedSnapshotError, Snapshot
@@ -57,6 +57,7 @@ class Shard:
         self._keeping = keeping
         self._newest: Path | None = None
         self._saved_offset = 0
+        self._saved_parts: list[writer.Part] = []
         self._serial = 0
         self._unsaved_bytes = 0
         self._torn = False
@@ -99,6 +100,7 @@ class Shard:
             shard.archive = Archive.restore(snapshot.group("archive"))
             shard.malformed = int(snapshot.group("shard")["malformed"][0])
         shard.offset = shard._saved_offset = snapshot.offset
+        shard._saved_parts = list(shard.archive.parts)
         shard._newest, shard.saved_at = path, path.stat().st_mtime
         return shard
 
@@ -121,8 +123,8 @@ class Shard:
     async def maintain(self, now: float) -> None:
         """Saves if that is due. Call it about once a second."""
         stale = self.archive.is_stale(now)
-        overdue = self.offset > self._saved_offset and now - (self.saved_at or 0) >= self._keeping.snapshot_seconds
-        expired = any(part.received < self._oldest_kept(now) for part in self.archive.parts)
+        overdue = self._has_changed and now - (self.saved_at or 0) >= self._keeping.snapshot_seconds
+        expired = any(part.received < self._oldest_kept(now) for part in self._saved_parts)
         if stale or overdue or expired or self._unsaved_bytes >= SNAPSHOT_BYTES:
             await self.save(now, seal=stale)
         elif self.archive.is_full:
@@ -136,15 +138,15 @@ class Shard:
         async with self._saving:
             # 1. Pause learning between two batches, and write everything into the page cache. Predictions go on.
             async with self._learning:
-                offset, saved_bytes = self.offset, self._unsaved_bytes
                 path = await asyncio.to_thread(self._write_draft, now, seal)
+                offset, parts, saved_bytes = self.offset, list(self.archive.parts), self._unsaved_bytes
             if path is None:
                 return
             # 2. Wait for the disk. The rename commits the state, the offset and the list of archive parts at once.
             await asyncio.to_thread(self._commit, path)
             previous, self._newest = self._newest, path
             self.needed_offset, self._saved_offset = self._saved_offset, offset
-            self.saved_at = now
+            self.saved_at, self._saved_parts = now, parts
             self._unsaved_bytes -= saved_bytes
             # 3. Only now delete what no longer counts, keeping one older snapshot to fall back on.
             await asyncio.to_thread(
@@ -154,15 +156,18 @@ class Shard:
                 lambda _: self.ownership.delete_all_but(writer.FOLDER, {p.name for p in self.archive.parts})
             )
 
+    @property
+    def _has_changed(self) -> bool:
+        return not self._newest or self.offset != self._saved_offset or self.archive.parts != self._saved_parts
+
     def _write_draft(self, now: float, seal: bool) -> Path | None:
         if self._torn:
             raise StorageError("a batch was only partly applied, so the state is not saved")
         self.ownership.confirm()
-        sealing = self.archive.is_full or (seal and self.archive.has_pending)
-        if sealing:
+        if seal or self.archive.is_full:
             self.archive.seal(self.ownership)
-        expired = self.archive.expire(self._oldest_kept(now))
-        if self._newest and self.offset == self._saved_offset and not sealing and not expired:
+        self.archive.expire(self._oldest_kept(now))
+        if not self._has_changed:
             return None
         self._serial += 1
         path = snapshots.snapshot_path(self.ownership, self.offset, self._serial)
@@ -176,8 +181,11 @@ class Shard:
         return path
 
     def _commit(self, path: Path) -> None:
-        self.ownership.confirm()
-        publish(path)
+        try:
+            self.ownership.confirm()
+            publish(path)
+        finally:
+            draft_of(path).unlink(missing_ok=True)
 
     def _oldest_kept(self, now: float) -> float:
         return now - self._keeping.retention_days * 86400

@@ -107,11 +107,9 @@ class Archive:
         self.parts.append(Part(name, float(table["time"].to_numpy().min()), pending.last_received, pending.skipped))
         self._pending, self._rows, self._places = None, bytearray(), {}
 
-    def expire(self, received_before: float) -> bool:
-        """Stops listing older parts, and says whether there were any."""
-        listed = len(self.parts)
+    def expire(self, received_before: float) -> None:
+        """Stops listing older parts."""
         self.parts = [part for part in self.parts if part.received >= received_before]
-        return len(self.parts) < listed
 
     def state(self) -> Arrays:
         index = msgspec.msgpack.encode(_Index(self.parts, self._pending, list(self._places)))

@@ -1,0 +1,49 @@
+"""What the routes need from the process behind them. A process may offer events, a model, or both."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from foretrail.identity import Identity
+    from foretrail.records import Batch
+    from foretrail_api.schemas import Sequences, SequencesQuery, Totals
+
+
+class Intake(Protocol):
+    @property
+    def event_schema(self) -> dict[str, Any]:
+        """The JSON Schema of one event."""
+
+    async def accept(self, body: bytes, idempotency_key: str | None) -> Batch:
+        """Returns once the events are durable. Raises InputError or StorageError, and then has kept none of them."""
+
+
+class Prediction(Protocol):
+    @property
+    def page(self) -> str: ...
+
+    @property
+    def probability(self) -> float: ...
+
+
+class Answer(Protocol):
+    @property
+    def predictions(self) -> Sequence[Prediction]: ...
+
+    @property
+    def personalised(self) -> bool: ...
+
+
+class Model(Protocol):
+    """The site-wide model. Its methods are coroutines because an answer may have to come from another process."""
+
+    @property
+    def identity(self) -> Identity: ...
+
+    async def answer(self, visitor: int | None, trail: Sequence[str], k: int, model: str) -> Answer: ...
+
+    async def sequences(self, query: SequencesQuery) -> Sequences: ...
+
+    async def totals(self) -> Totals: ...

@@ -1,0 +1,91 @@
+"""Prometheus metrics. Every label has a fixed set of values: none comes from a request or an event."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from time import perf_counter
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from foretrail_api.schemas import Totals
+
+_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5)
+
+Readings = Callable[[], Iterable[Metric]]
+
+
+def gauge(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"foretrail_{name}", meaning, value)
+
+
+def counter(name: str, meaning: str, value: float) -> Metric:
+    return CounterMetricFamily(f"foretrail_{name}", meaning, value)
+
+
+def _counters(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:
+    family = CounterMetricFamily(f"foretrail_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family
+
+
+def model_readings(totals: Totals) -> Iterator[Metric]:
+    outcomes = {"view": totals.views, **totals.skipped}
+    yield _counters("events", "Events, as views or by the reason they were skipped.", "outcome", outcomes)
+    yield counter("reloads", "Views of the page that the visitor was already on.", totals.reloads)
+    yield counter("late_views", "Views older than their visitor's last.", totals.late)
+    yield counter("steps", "Moves from one page to another.", totals.steps)
+    yield counter("sessions", "Sessions begun.", totals.sessions)
+    yield _counters("evictions", "Entries dropped to stay within the memory budget.", "table", totals.evicted)
+    yield counter("scored_steps", "Steps on which the ranker was tested before it learned them.", totals.scored)
+    hits = {"1": totals.top1_hits, "3": totals.top3_hits}
+    yield _counters("hits", "Scored steps whose page was among the top predictions.", "top", hits)
+    accuracy = GaugeMetricFamily("foretrail_accuracy_ratio", "The ranker's recent accuracy.", labels=["top"])
+    for top, value in (("1", totals.recent_top1), ("3", totals.recent_top3)):
+        if value is not None:
+            accuracy.add_metric([top], value)
+    yield accuracy
+    yield gauge("visitors", "Visitors held in memory.", totals.visitors)
+    yield gauge("pages", "Pages held in memory.", totals.pages)
+    yield gauge("model_memory_bytes", "The size of the learned state.", totals.memory_bytes)
+    yield gauge("newest_event_timestamp_seconds", "The time of the newest event.", totals.as_of)
+    yield gauge("lag_batches", "Batches that are stored and not yet applied.", totals.lag)
+
+
+@dataclass(eq=False)
+class _Scraped(Collector):
+    readings: Readings
+
+    def collect(self) -> Iterable[Metric]:
+        return self.readings()
+
+
+def make_registry(readings: Readings) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(_Scraped(readings))
+    return registry
+
+
+class Timed:
+    """Times each request up to the start of its response."""
+
+    def __init__(self, app: ASGIApp, registry: CollectorRegistry, routes: Collection[str]) -> None:
+        histogram = Histogram(
+            "foretrail_request_seconds", "Time to answer.", ["route", "status"], buckets=_BUCKETS, registry=registry
+        )
+        self._app, self._routes, self._series = app, frozenset(routes), cache(histogram.labels)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        route = scope["path"] if scope["path"] in self._routes else "other"
+        began = perf_counter()
+
+        async def timed_send(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                self._series(route, message["status"]).observe(perf_counter() - began)
+            await send(message)
+
+        await self._app(scope, receive, timed_send)

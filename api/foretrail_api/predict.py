@@ -1,0 +1,95 @@
+"""`GET /v1/predict`. It sits in the path of a site's own requests, so it is plain ASGI, in front of FastAPI."""
+
+from typing import Any
+from urllib.parse import parse_qsl
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from foretrail.errors import InputError
+from foretrail.pages import MAX_URL_LENGTH, clean_page
+from foretrail.settings import MAX_PREDICTIONS, MAX_TRAIL, MODELS
+from foretrail_api.backend import Model
+from foretrail_api.responses import send_json
+
+PATH = "/v1/predict"
+DEFAULT_K = 3
+_MAX_PARAMETERS = 10 * MAX_TRAIL
+
+
+class PredictRoute:
+    def __init__(self, app: ASGIApp, model: Model) -> None:
+        self._app, self._model = app, model
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"] != PATH:
+            await self._app(scope, receive, send)
+        elif scope["method"] not in ("GET", "HEAD"):
+            await send_json(send, 405, {"detail": "Method Not Allowed"}, [(b"allow", b"GET, HEAD")])
+        else:
+            try:
+                answer = await self._model.answer(*self._read_question(scope["query_string"]))
+            except InputError as error:
+                await send_json(send, 422, {"detail": str(error)})
+            else:
+                predictions = [{"page": each.page, "probability": each.probability} for each in answer.predictions]
+                await send_json(send, 200, {"predictions": predictions, "personalised": answer.personalised})
+
+    def _read_question(self, query: bytes) -> tuple[int | None, list[str], int, str]:
+        if query.count(b"&") >= _MAX_PARAMETERS:
+            raise InputError(f"a question may have at most {_MAX_PARAMETERS} parameters")
+        pairs = parse_qsl(query.decode(errors="replace"))
+        given = dict(pairs)
+        urls = [value for name, value in pairs if name == "trail"] if "trail" in given else []
+        if "page" in given:
+            urls.append(given["page"])
+        if any(len(url) > MAX_URL_LENGTH for url in urls):
+            raise InputError(f"a page may have at most {MAX_URL_LENGTH} characters")
+        trail = [clean_page(url) for url in urls]
+        if len(trail) > 1 and trail[-1] == trail[-2]:
+            trail.pop()
+
+        user, session, ip = given.get("user"), given.get("session"), given.get("ip")
+        if user or session or ip:
+            visitor = self._model.identity.visitor(user, session, ip, given.get("user_agent"))
+        elif trail:
+            visitor = None
+        else:
+            raise InputError("give a visitor (user, session or ip), a page or a trail")
+        try:
+            k = int(given.get("k", DEFAULT_K))
+        except ValueError:
+            raise InputError(f"k must be a whole number between 1 and {MAX_PREDICTIONS}") from None
+        return visitor, trail, k, given.get("model", MODELS[0])
+
+
+def describe_operation() -> dict[str, Any]:
+    """The route's entry in the OpenAPI document."""
+    text = {"type": "string"}
+    url = {"type": "string", "maxLength": MAX_URL_LENGTH}
+    parameters = {
+        "user": ("The visitor's user id.", text),
+        "session": ("Names the visitor when there is no `user`.", text),
+        "ip": ("Names the visitor, with `user_agent`, when there is no `user` or `session`.", text),
+        "user_agent": ("Goes with `ip`.", text),
+        "page": ("The current page. It joins the trail for this answer, and is not learned.", url),
+        "trail": ("Earlier pages, oldest first.", {"type": "array", "items": url, "maxItems": MAX_TRAIL}),
+        "k": ("How many pages.", {"type": "integer", "minimum": 1, "maximum": MAX_PREDICTIONS, "default": DEFAULT_K}),
+        "model": ("Which model answers.", {"type": "string", "enum": list(MODELS), "default": MODELS[0]}),
+    }
+    responses = {"200": ("The likeliest next pages", "Predictions"), "422": ("A bad question", "Problem")}
+    return {
+        "summary": "Predict the next page",
+        "description": "A visitor, a page or a trail is enough. Unknown ones get the site's likeliest pages.",
+        "operationId": "predict",
+        "parameters": [
+            {"name": name, "in": "query", "description": description, "schema": schema}
+            for name, (description, schema) in parameters.items()
+        ],
+        "responses": {
+            status: {
+                "description": description,
+                "content": {"application/json": {"schema": {"$ref": f"#/components/schemas/{schema}"}}},
+            }
+            for status, (description, schema) in responses.items()
+        },
+    }

@@ -1,0 +1,131 @@
+"""The questions and answers of the HTTP API."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+
+from foretrail.pages import clean_page
+from foretrail.records import LATEST_TIME
+
+_MOMENT: TypeAdapter[float | datetime] = TypeAdapter(float | datetime)
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Problem(Schema):
+    detail: str
+    line: int | None = None
+    """Of a bad event, from 1. In a JSON array, a line is an element."""
+    field: str | None = None
+
+
+class Receipt(Schema):
+    events: int
+    views: int
+    skipped: dict[str, int]
+    """Events that are not page views by people, by reason."""
+
+
+class PredictedPage(Schema):
+    page: str
+    probability: float
+
+
+class Predictions(Schema):
+    predictions: list[PredictedPage]
+    """The likeliest first."""
+    personalised: bool
+    """Whether this visitor's own history was used."""
+
+
+def _unix_seconds(given: object) -> float:
+    try:
+        moment = _MOMENT.validate_python(given)
+    except ValidationError:
+        raise ValueError("a time must be Unix seconds or ISO 8601") from None
+    if isinstance(moment, datetime):
+        moment = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    if not 0 <= moment <= LATEST_TIME:
+        raise ValueError("a time must be between the years 1970 and 2106")
+    return moment
+
+
+Page = Annotated[str, Field(min_length=1), AfterValidator(clean_page)]
+
+
+class SequencesQuery(Schema):
+    window: Literal["5m", "1h", "1d"] = "1h"
+    length: int = Field(2, ge=1, le=5)
+    """Pages in a path."""
+    limit: int = Field(10, ge=1, le=1000)
+    before: Page | None = None
+    """Only the steps that lead to this page."""
+    after: Page | None = None
+    """Only the steps that leave this page."""
+    at: Annotated[float, BeforeValidator(_unix_seconds, json_schema_input_type=float | datetime)] | None = None
+    """Where the window ends, as Unix seconds or ISO 8601. By default, at the newest event."""
+
+    @model_validator(mode="after")
+    def _asks_one_thing(self) -> Self:
+        if self.before and self.after:
+            raise ValueError("give before or after, not both")
+        if (self.before or self.after) and self.length != 2:
+            raise ValueError("before and after give paths of length 2")
+        return self
+
+
+class CountedPath(Schema):
+    pages: list[str]
+    count: int
+    error: int
+    """Zero when exact. Otherwise the true count is within this much, with 99.9% confidence."""
+
+
+class Sequences(Schema):
+    window: str
+    as_of: float
+    exact: bool
+    sequences: list[CountedPath]
+
+
+class Totals(Schema):
+    views: int
+    """Page views applied since the data was created."""
+    lag: int
+    """Batches that are stored and not yet applied."""
+    as_of: float
+    """The time of the newest event."""
+    reloads: int
+    late: int
+    """Views older than their visitor's last, which make no step."""
+    steps: int
+    sessions: int
+    visitors: int
+    """Held in memory now."""
+    pages: int
+    """Held in memory now."""
+    skipped: dict[str, int]
+    evicted: dict[str, int]
+    memory_bytes: int
+    scored: int
+    """The sample of steps on which the ranker was tested before it learned them."""
+    top1_hits: int
+    top3_hits: int
+    recent_top1: float | None
+    recent_top3: float | None
+
+
+class Health(Schema):
+    status: str

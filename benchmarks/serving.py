@@ -1,0 +1,173 @@
+"""Measures `foretrail serve` with wrk, beside a FastAPI route that returns a constant. Linux only.
+
+python benchmarks/serving.py DATA_FOLDER
+"""
+
+import argparse
+import os
+import re
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+import httpx
+import polars as pl
+
+CONNECTIONS = 16
+EVENTS_PER_SECOND = 50_000
+EVENTS_PER_POST = 2000
+
+CONSTANT_APP = """
+import sys, uvicorn
+from fastapi import FastAPI
+
+app = FastAPI()
+
+@app.get("/readyz")
+async def ready():
+    return {}
+
+@app.get("/v1/predict")
+async def constant():
+    return {"predictions": []}
+
+app.router.routes.reverse()  # the measured route is matched first
+uvicorn.run(app, port=int(sys.argv[-1]), loop="uvloop", http="httptools", log_level="warning", access_log=False,
+            proxy_headers=False, server_header=False)
+"""
+
+WRK_SCRIPT = """
+local requests, turn = {}, 0
+function init(args)
+  for path in io.lines(args[1]) do requests[#requests + 1] = wrk.format("GET", path) end
+end
+function request()
+  turn = turn % #requests + 1
+  return requests[turn]
+end
+function done(summary, latency)
+  local errors = summary.errors
+  print("result", summary.requests / summary.duration * 1e6, latency:percentile(99) / 1000,
+        errors.connect + errors.read + errors.write + errors.status + errors.timeout)
+end
+"""
+
+
+class Server(NamedTuple):
+    client: httpx.Client
+    pid: int
+    seconds_to_ready: float
+
+    def peak_megabytes(self) -> float:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+
+
+@contextmanager
+def running(folder: Path, *arguments: str) -> Iterator[Server]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("FORETRAIL_")}
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as client:
+        began = time.perf_counter()
+        process = subprocess.Popen([sys.executable, *arguments, "--port", str(port)], cwd=folder, env=environment)
+        try:
+            while not is_ready(client):
+                if process.poll() is not None:
+                    sys.exit("the server did not start")
+                time.sleep(0.02)
+            yield Server(client, process.pid, time.perf_counter() - began)
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def is_ready(client: httpx.Client) -> bool:
+    try:
+        return client.get("/readyz").is_success
+    except httpx.TransportError:
+        return False
+
+
+def start_wrk(server: Server, folder: Path, seconds: int) -> subprocess.Popen[str]:
+    options = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "-s", "questions.lua"]
+    command = ["wrk", *options, str(server.client.base_url), "--", "questions.txt"]
+    return subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True)
+
+
+def finish_wrk(wrk: subprocess.Popen[str]) -> tuple[float, float]:
+    """Requests a second, and the 99th percentile in milliseconds."""
+    rate, p99, errors = map(float, wrk.communicate()[0].rpartition("result")[2].split())
+    if errors:
+        sys.exit(f"{errors:.0f} requests failed")
+    return rate, p99
+
+
+def bodies_of(events: pl.DataFrame) -> list[bytes]:
+    return [chunk.write_ndjson().encode() for chunk in events.iter_slices(EVENTS_PER_POST)]
+
+
+def post_paced(server: Server, bodies: list[bytes], seconds: int) -> float:
+    """Posts at the target rate, or as near as the service allows, and returns the rate reached."""
+    began, sent = time.perf_counter(), 0
+    for body in bodies:
+        time.sleep(max(began + sent / EVENTS_PER_SECOND - time.perf_counter(), 0))
+        if time.perf_counter() - began >= seconds:
+            break
+        sent += server.client.post("/v1/events", content=body).raise_for_status().json()["events"]
+    return sent / (time.perf_counter() - began)
+
+
+def measure(news: pl.DataFrame, folder: Path, seconds: int, rounds: int) -> None:
+    questions = news.sample(50_000, seed=1, shuffle=True).select("user", "page").iter_rows(named=True)
+    (folder / "questions.txt").write_text("".join(f"/v1/predict?{urlencode(each)}\n" for each in questions))
+    (folder / "questions.lua").write_text(WRK_SCRIPT)
+    serve = ("-m", "foretrail_services", "serve", "--data")
+
+    with running(folder, *serve, "first"):  # compiles, if that has not happened yet
+        pass
+    with running(folder, *serve, "empty") as empty:
+        print(f"ready when empty: {empty.seconds_to_ready:.2f} s (target: under 3)")
+
+    with running(folder, *serve, "news") as service:
+        for body in bodies_of(news):
+            service.client.post("/v1/events", content=body).raise_for_status()
+        peak = service.peak_megabytes()
+    with running(folder, *serve, "news") as service, running(folder, "-c", CONSTANT_APP) as peer:
+        print(f"ready with news: {service.seconds_to_ready:.2f} s")
+        pairs = [[finish_wrk(start_wrk(each, folder, seconds))[0] for each in (service, peer)] for _ in range(rounds)]
+        ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+        print(f"predictions: {ours:,.0f}/s against {theirs:,.0f}/s, {ours / theirs:.2f}x (target: 1.0x)")
+        print(f"peak memory with news: {max(peak, service.peak_megabytes()):.0f} MB (target: 600)")
+
+        # The same traffic again, straight after its own end.
+        span = pl.col("time").max() - pl.col("time").min()
+        bodies = bodies_of(news.with_columns(pl.col("time") + span))
+        wrk = start_wrk(service, folder, 2 * seconds)
+        events = post_paced(service, bodies, 2 * seconds)
+        rate, p99 = finish_wrk(wrk)
+        print(f"p99 at {events:,.0f} events/s in and {rate:,.0f} predictions/s out: {p99:.1f} ms (target: under 10)")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds events/news.csv.gz")
+    parser.add_argument("--seconds", type=int, default=5, help="of each wrk run")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    texts = {"user": pl.String, "page": pl.String}
+    news = pl.read_csv(options.data / "events/news.csv.gz", schema_overrides=texts).select("time", "user", "page")
+    with tempfile.TemporaryDirectory() as folder:
+        measure(news, Path(folder), options.seconds, options.rounds)
+
+
+if __name__ == "__main__":
+    main()

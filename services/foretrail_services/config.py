@@ -1,0 +1,74 @@
+"""A process's settings: flags first, then FORETRAIL_* variables, then foretrail.toml."""
+
+import tomllib
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
+
+from foretrail.errors import InputError
+from foretrail.settings import Settings
+
+FILE = Path("foretrail.toml")
+
+
+def _listed(value: object) -> object:
+    return [each.strip() for each in value.split(",")] if isinstance(value, str) else value
+
+
+class Config(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="FORETRAIL_", env_ignore_empty=True, frozen=True, allow_inf_nan=False)
+
+    host: str = Field("127.0.0.1", min_length=1)
+    port: int = Field(8480, ge=0, le=65535)
+    data: Path = Path("foretrail-data")
+    log: Annotated[list[Path], NoDecode, BeforeValidator(_listed)] = []
+    token: SecretStr = SecretStr("")
+    secret: SecretStr = SecretStr("")
+    retention_days: float = Field(30, gt=0)
+    snapshot_seconds: float = Field(60, gt=0)
+
+    alpha: float = Settings.alpha
+    beta: float = Settings.beta
+    order: int = Settings.order
+    idle_minutes: float = Settings.idle_minutes
+    memory_mb: int = Settings.memory_mb
+
+    @classmethod
+    def load(cls, **flags: Any) -> Self:
+        """A flag that is None was not given."""
+        try:
+            config = cls(**{name: value for name, value in flags.items() if value is not None})
+        except ValidationError as error:
+            first = error.errors()[0]
+            if first["type"] == "extra_forbidden":
+                known = ", ".join(cls.model_fields)
+                raise InputError(f"{FILE} has no setting '{first['loc'][0]}'; the settings are {known}") from None
+            raise InputError(f"the setting '{first['loc'][0]}' is wrong: {first['msg']}") from None
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
+            raise InputError(f"cannot read {FILE}: {error}") from None
+        config.model_settings()  # refuses values out of range
+        return config
+
+    def model_settings(self) -> Settings:
+        return Settings(**self.model_dump(include={field.name for field in fields(Settings)}))
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        text = FILE.read_text("utf-8-sig") if FILE.exists() else ""
+        return init_settings, env_settings, InitSettingsSource(settings_cls, tomllib.loads(text))

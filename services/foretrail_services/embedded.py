@@ -1,0 +1,66 @@
+"""`foretrail serve`: the collector, one shard and the API in one process, joined by a SQLite log."""
+
+import asyncio
+import time
+from contextlib import closing
+from socket import socket
+
+from foretrail_api.app import create_app
+from foretrail_collector.spool import Spool
+from foretrail_services.config import Config
+from foretrail_services.folder import hold_folder, settle_secret
+from foretrail_services.ingest import Ingest
+from foretrail_services.local_model import LocalModel
+from foretrail_services.server import Readiness, check_exposure, listen, run_server, start_logging
+from foretrail_services.warm_up import warm_up
+from foretrail_stream.embedded import Feed
+from foretrail_stream.shard import Keeping, Shard
+
+MAINTENANCE_SECONDS = 0.25
+_REPLAYING = "replaying the log"
+
+
+def run(config: Config) -> None:
+    start_logging()
+    check_exposure(config)
+    with hold_folder(config.data), listen(config) as listener:
+        secret = settle_secret(config.data, config.secret.get_secret_value())
+        with closing(Spool(config.data / "log.sqlite")) as spool:
+            warm_up()
+            keeping = Keeping(snapshot_seconds=config.snapshot_seconds, retention_days=config.retention_days)
+            shard = Shard.open(config.data, 0, config.model_settings(), keeping, secret=secret, log_start=spool.start)
+            _serve(config, listener, spool, shard)
+
+
+def _serve(config: Config, listener: socket, spool: Spool, shard: Shard) -> None:
+    readiness = Readiness()
+    feed = Feed(spool, shard)
+    ingest = Ingest(shard.engine.identity, spool, feed.catch_up, readiness)
+    model = LocalModel(shard, lambda: feed.lag)
+    app = create_app(
+        token=config.token.get_secret_value(),
+        why_not_ready=readiness.why_not,
+        readings=lambda: [*model.readings(), *ingest.readings()],
+        intake=ingest,
+        model=model,
+    )
+
+    async def replay() -> None:
+        await feed.catch_up()
+        readiness.release(_REPLAYING)
+
+    async def maintain() -> None:
+        await shard.maintain(time.time())
+        await feed.trim()
+
+    async def keep_maintained() -> None:
+        while True:
+            await readiness.persist("snapshots cannot be written", maintain)
+            await asyncio.sleep(MAINTENANCE_SECONDS)
+
+    async def finish() -> None:
+        await shard.save(time.time(), seal=True)
+        await feed.trim()
+
+    readiness.hold(_REPLAYING)
+    run_server(app, listener, [replay, ingest.commit_posts, keep_maintained, *ingest.follow(config.log)], finish)

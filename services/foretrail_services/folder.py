@@ -1,0 +1,58 @@
+"""The data folder's lock and secret."""
+
+import hashlib
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from foretrail.errors import InputError, StorageError
+from foretrail_stream.files import draft_of, publish
+
+
+@contextmanager
+def hold_folder(data_dir: Path) -> Iterator[None]:
+    """Keeps other processes out. The system lets go of the lock when this one ends, however it ends."""
+    lock = FileLock(data_dir / "lock", blocking=False)
+    try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise StorageError(f"the data folder {data_dir} is in use by another process") from None
+    except OSError as error:
+        raise StorageError(f"cannot use {data_dir} as the data folder: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def settle_secret(data_dir: Path, given: str) -> str:
+    """The key of the visitor hash: the one given, else the folder's own, made on first use.
+
+    Under another key every visitor would turn into a stranger, so the folder remembers which one it was made with.
+    """
+    own, check = data_dir / "secret", data_dir / "secret-check"
+    if not given and not own.exists():
+        if check.exists():
+            raise InputError(
+                f"{data_dir} needs the secret that it was made with: set FORETRAIL_SECRET or restore {own}"
+            )
+        _write_private(own, secrets.token_urlsafe(32))
+    secret = given or own.read_text(errors="replace").strip()
+    # A slow hash, so that the folder does not help anyone to guess a weak secret.
+    fingerprint = hashlib.pbkdf2_hmac("sha256", secret.encode(errors="replace"), b"foretrail", 100_000).hex()
+    if not check.exists():
+        _write_private(check, fingerprint)
+    elif check.read_text(errors="replace").strip() != fingerprint:
+        source = "FORETRAIL_SECRET" if given else own
+        raise InputError(f"{source} is not the secret that {data_dir} was made with: use that one, or a new folder")
+    return secret
+
+
+def _write_private(path: Path, text: str) -> None:
+    draft_of(path).touch(mode=0o600)
+    draft_of(path).write_text(f"{text}\n")
+    publish(path)

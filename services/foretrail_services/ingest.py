@@ -1,0 +1,116 @@
+"""Gets posted events and logs into the spool. It does not load the model, so a collector can run it alone."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from foretrail_collector.files import Problems
+from foretrail_collector.follow import Follower
+from prometheus_client.core import Metric
+
+from foretrail.errors import StorageError
+from foretrail.identity import Identity
+from foretrail.records import Batch
+from foretrail_api.metrics import gauge
+from foretrail_collector.posted import PostedEvent, PostedEvents
+from foretrail_collector.spool import Spool
+from foretrail_services.server import Job, Readiness
+
+INLINE_BYTES = 8192  # a body that takes less time to decode than to hand to a thread and back
+POLL_SECONDS = 0.1
+
+logger = logging.getLogger(__name__)
+
+Deliver = Callable[[int], Awaitable[None]]
+
+
+class Ingest:
+    """`deliver` is awaited with the spool's end after each commit, and before any sender is answered."""
+
+    def __init__(self, identity: Identity, spool: Spool, deliver: Deliver, readiness: Readiness) -> None:
+        self._identity, self._spool, self._deliver, self._readiness = identity, spool, deliver, readiness
+        self._posted = PostedEvents(identity)
+        self._decoding = asyncio.Lock()  # more threads would only take the GIL from the event loop
+        self._waiting: list[tuple[Batch, asyncio.Future[None]]] = []
+        self._committing: list[tuple[Batch, asyncio.Future[None]]] = []
+        self._arrived = asyncio.Event()
+        self._closed = False
+
+    @property
+    def event_schema(self) -> dict[str, Any]:
+        _, schemas = msgspec.json.schema_components([PostedEvent])
+        return dict(schemas[PostedEvent.__name__])
+
+    async def accept(self, body: bytes, idempotency_key: str | None) -> Batch:
+        if len(body) <= INLINE_BYTES:
+            batch = self._posted.decode(body, now=time.time())
+        else:
+            async with self._decoding:
+                batch = await asyncio.to_thread(self._posted.decode, body, now=time.time())
+        if self._closed:
+            raise StorageError("the service is stopping")
+        if idempotency_key:
+            batch.idempotency_key = self._identity.key("idempotency", idempotency_key)
+        committed = asyncio.get_running_loop().create_future()
+        self._waiting.append((batch, committed))
+        self._arrived.set()
+        await committed
+        return batch
+
+    async def commit_posts(self) -> None:
+        """A job. Requests that arrive during one commit share the next."""
+        try:
+            while True:
+                await self._arrived.wait()
+                self._arrived.clear()
+                self._committing, self._waiting = self._waiting, []
+                try:
+                    end = await asyncio.to_thread(self._spool.append, [batch for batch, _ in self._committing])
+                except StorageError as error:
+                    self._answer(str(error))
+                else:
+                    await self._deliver(end)
+                    self._answer()
+        finally:
+            self._closed = True
+            self._committing += self._waiting
+            self._answer("the service is stopping")
+
+    def _answer(self, refusal: str | None = None) -> None:
+        for _, committed in self._committing:
+            if committed.done():
+                continue
+            if refusal:
+                committed.set_exception(StorageError(refusal))
+            else:
+                committed.set_result(None)
+        self._committing = []
+
+    def follow(self, paths: Iterable[Path]) -> list[Job]:
+        """A job for each log, which reads it and then follows it. The process is ready once all reach their end."""
+        distinct = {path.resolve(): path for path in paths}.values()
+        return [self._follow(path, f"reading log {number}") for number, path in enumerate(distinct, start=1)]
+
+    def _follow(self, path: Path, reading: str) -> Job:
+        follower = Follower(path, self._identity, self._spool, Problems())
+        self._readiness.hold(reading)
+
+        async def read_to_end() -> None:
+            while await asyncio.to_thread(follower.poll):
+                await self._deliver(self._spool.end)
+            await self._deliver(self._spool.end)
+
+        async def job() -> None:
+            while True:
+                await self._readiness.persist("a log cannot be stored", read_to_end)
+                self._readiness.release(reading)
+                await asyncio.sleep(POLL_SECONDS)
+
+        return job
+
+    def readings(self) -> Iterator[Metric]:
+        yield gauge("spool_bytes", "The size of the log of batches on disk.", self._spool.size)

@@ -1,0 +1,132 @@
+"""What every long-running process does: listen, run its background work, and stop cleanly or fail loudly."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+import sys
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import uvicorn
+import uvloop
+from starlette.types import ASGIApp
+
+from foretrail.errors import InputError, StorageError
+from foretrail_api.access import is_loopback
+from foretrail_services.config import Config
+
+STOP_SECONDS = 10
+# The event loop gives up the GIL at each read and write, and a busy thread then keeps it for this long.
+SWITCH_SECONDS = 0.0001
+
+logger = logging.getLogger(__name__)
+
+Job = Callable[[], Coroutine[Any, Any, None]]
+
+
+class Readiness:
+    """The reasons for which the process is not ready."""
+
+    def __init__(self) -> None:
+        self._reasons: set[str] = set()
+
+    def why_not(self) -> str | None:
+        return "; ".join(sorted(self._reasons)) or None
+
+    def hold(self, reason: str) -> None:
+        self._reasons.add(reason)
+
+    def release(self, reason: str) -> None:
+        if reason in self._reasons:
+            self._reasons.remove(reason)
+            if not self._reasons:
+                logger.info("Ready")
+
+    async def persist(self, failure: str, attempt: Callable[[], Awaitable[object]]) -> None:
+        """Tries until storage allows it, since a full disk can be put right. Meanwhile the process is not ready."""
+        while True:
+            try:
+                await attempt()
+            except (OSError, StorageError) as error:
+                if failure not in self._reasons:
+                    logger.error("%s, and will keep trying: %s", failure.capitalize(), error)
+                self.hold(failure)
+                await asyncio.sleep(2)
+            else:
+                return self.release(failure)
+
+
+def start_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
+    for package in ("foretrail_services", "foretrail_stream", "foretrail_collector"):
+        logging.getLogger(package).setLevel(logging.INFO)
+
+
+def check_exposure(config: Config) -> None:
+    if not config.token.get_secret_value() and not is_loopback(config.host):
+        raise InputError(f"other machines can reach {config.host}, so it needs a token: set FORETRAIL_TOKEN")
+
+
+def listen(config: Config) -> socket.socket:
+    """Call it before slow work, so that a port in use is reported at once. Early requests wait in the backlog."""
+    check_exposure(config)
+    family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
+    try:
+        return socket.create_server((config.host, config.port), family=family, backlog=2048)
+    except OSError as error:
+        raise InputError(f"cannot listen on {config.host} port {config.port}: {error.strerror}") from None
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Unlike uvicorn's own, leaves the process alive after the server, to save its state."""
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, self.handle_exit, number, None)
+        yield
+
+
+def run_server(app: ASGIApp, listener: socket.socket, jobs: Sequence[Job], finish: Job) -> None:
+    """Serves until a signal, and then runs `finish`. A job that raises ends the process with its error instead."""
+    server = _Server(
+        uvicorn.Config(
+            app,
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,  # it would hold addresses and user ids
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=STOP_SECONDS,
+        )
+    )
+    host, port = listener.getsockname()[:2]
+    logger.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    sys.setswitchinterval(SWITCH_SECONDS)
+    gc.freeze()  # so that full collections do not walk everything that was imported
+    uvloop.run(_supervise(server, listener, jobs, finish))
+
+
+async def _supervise(server: _Server, listener: socket.socket, jobs: Sequence[Job], finish: Job) -> None:
+    failures: list[BaseException] = []
+
+    def stop_on_failure(task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (failure := task.exception()):
+            failures.append(failure)
+            server.should_exit = True
+
+    tasks = [asyncio.create_task(job()) for job in jobs]
+    for task in tasks:
+        task.add_done_callback(stop_on_failure)
+    await server.serve([listener])
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+    if failures:
+        raise failures[0]
+    await finish()
+    logger.info("Stopped")

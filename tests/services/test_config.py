@@ -1,0 +1,52 @@
+from pathlib import Path
+
+import pytest
+
+from foretrail.errors import InputError
+from foretrail_services.config import Config
+from foretrail_services.server import check_exposure
+
+
+@pytest.fixture
+def toml(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "foretrail.toml"
+
+
+def test_flags_beat_variables_which_beat_the_file(toml, monkeypatch):
+    toml.write_text('port = 1\nmemory_mb = 100\nalpha = 0.5\nlog = ["file.log"]\n')
+    assert Config.load().log == [Path("file.log")]
+    monkeypatch.setenv("FORETRAIL_PORT", "2")
+    monkeypatch.setenv("FORETRAIL_MEMORY_MB", "200")
+    monkeypatch.setenv("FORETRAIL_LOG", "a.log, b.log")
+    config = Config.load(port=3, memory_mb=None)
+    assert (config.port, config.memory_mb, config.model_settings().alpha) == (3, 200, 0.5)
+    assert config.log == [Path("a.log"), Path("b.log")]
+
+
+def test_a_file_saved_on_windows_is_read(toml):
+    toml.write_bytes(b"\xef\xbb\xbfport = 1\r\n")
+    assert Config.load().port == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("prot = 1", "no setting 'prot'"),
+        ('port = "high"', "'port' is wrong"),
+        ("retention_days = nan", "'retention_days' is wrong"),
+        ("alpha = 2", "alpha must be between"),
+        ("port = ", "cannot read foretrail.toml"),
+    ],
+)
+def test_a_bad_setting_is_named(toml, text, cause):
+    toml.write_text(text)
+    with pytest.raises(InputError, match=cause):
+        Config.load()
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1", "foretrail.example"])
+def test_an_address_beyond_loopback_needs_a_token(toml, host):
+    check_exposure(Config.load(host=host, token="a token"))
+    with pytest.raises(InputError, match="FORETRAIL_TOKEN"):
+        check_exposure(Config.load(host=host))
