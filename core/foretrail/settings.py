@@ -14,7 +14,7 @@ _RANGES = {
     "beta": (0, 1),
     "order": (1, MAX_ORDER),
     "idle_minutes": (1, 7 * 24 * 60),
-    "memory_mb": (8, 65536),
+    "memory_mb": (16, 65536),
 }
 
 

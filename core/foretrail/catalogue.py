@@ -1,0 +1,149 @@
+"""What is known about each page: its text, how busy it is, and whether it may be named to a visitor."""
+
+import struct
+from collections.abc import Sequence
+from functools import lru_cache
+from hashlib import blake2b
+from typing import NamedTuple
+
+import numpy as np
+
+from foretrail.compiled import Struct, inline, kernel, routine
+from foretrail.compiled.intrinsics import Words, struct_reader
+from foretrail.compiled.store import ROW_FIELDS, Store, claim, copy_words, find, mark_changed
+from foretrail.errors import InputError
+from foretrail.pages import is_predictable
+
+MIN_VISITORS = 3
+MAX_TEXT_BYTES = 12_000
+POPULARITY_HALF_LIVES = (600.0, 3600.0, 3 * 86400.0)
+
+# The page's text follows, in `used` bytes.
+PAGE = np.dtype(
+    [
+        *ROW_FIELDS,
+        ("folder", "i4"),  # a hash of the path up to its last segment
+        ("predictable", "u2"),
+        ("visitors", "i2"),  # who got a public response, counted up to MIN_VISITORS
+        ("witnesses", "u4", MIN_VISITORS - 1),  # short marks of the first of them
+        ("first_seen", "f8"),
+        ("last_public", "f8"),
+        ("last_private", "f8"),
+        ("stamp", "f8"),  # the time at which `popularity` holds
+        ("popularity", "f8", len(POPULARITY_HALF_LIVES)),
+    ]
+)
+PAGE_WORDS = PAGE.itemsize // 8
+NEVER = -1.0
+
+page_at = struct_reader(PAGE)
+_BLANK_PAGE = struct.Struct("=qIHBBiHH8x4d24x")
+
+
+class Texts(NamedTuple):
+    """A batch's texts, each as the row that its page starts with."""
+
+    rows: Words
+    starts: Words
+
+
+def _hash(text: bytes, size: int) -> int:
+    return int.from_bytes(blake2b(text, digest_size=size).digest(), signed=True)
+
+
+@lru_cache(maxsize=32768)
+def page_key(page: str) -> int:
+    """The number that stands for a page in every table and on every shard."""
+    return _hash(page.encode(errors="surrogatepass"), 8) or 1
+
+
+@lru_cache(maxsize=32768)
+def blank_row(page: str) -> bytes:
+    text = page.encode(errors="surrogatepass")
+    if len(text) > MAX_TEXT_BYTES:
+        raise InputError(f"a page has {len(text):,} bytes, and the limit is {MAX_TEXT_BYTES:,}: {page[:60]!r}...")
+    folder = _hash(text.partition(b"?")[0].rstrip(b"/").rpartition(b"/")[0], 4)
+    words = (PAGE.itemsize + len(text) + 15) // 16 * 2
+    fields = page_key(page), words, len(text), 0, 0, folder, is_predictable(page), 0, np.inf, NEVER, NEVER, 0.0
+    return (_BLANK_PAGE.pack(*fields) + text).ljust(8 * words, b"\0")
+
+
+def prepare_texts(pages: Sequence[str]) -> Texts:
+    rows = list(map(blank_row, pages))
+    sizes = np.fromiter(map(len, rows), np.int64, len(rows)) // 8
+    return Texts(np.frombuffer(bytearray().join(rows), np.int64), sizes.cumsum() - sizes)
+
+
+def text_of(pages: Store, key: int) -> str | None:
+    """The text of the page with this key, unless it has been evicted."""
+    start, stop = locate_text(pages, key)
+    return pages.view(np.uint8)[start:stop].tobytes().decode(errors="surrogatepass") if start else None
+
+
+@kernel
+def locate_text(pages: Store, key: int) -> tuple[int, int]:
+    at = find(pages, key)
+    start = 8 * (at + PAGE_WORDS)
+    return (start, start + page_at(pages, at).used) if at else (0, 0)
+
+
+@inline
+def key_of(texts: Texts, text: int) -> int:
+    return int(texts.rows[texts.starts[text]]) if text >= 0 else 0
+
+
+@routine
+def register(pages: Store, texts: Texts, text: int) -> int:
+    """The row of one of a batch's pages."""
+    start = texts.starts[text]
+    blank = page_at(texts.rows, start)
+    at = claim(pages, blank.key, blank.words)
+    if not page_at(pages, at).first_seen:
+        copy_words(texts.rows, start, pages, at, blank.words)
+    mark_changed(pages, at)
+    return at
+
+
+@inline
+def note_response(page: Struct, visitor: int, time: float, private: bool) -> None:
+    page.first_seen = min(page.first_seen, max(time, 1.0))  # zero marks a new row
+    if private:
+        page.last_private = max(page.last_private, time)
+        return
+    page.last_public = max(page.last_public, time)
+    if page.visitors < MIN_VISITORS:
+        mark = np.uint32(visitor)
+        for witness in range(page.visitors):
+            if page.witnesses[witness] == mark:
+                return
+        if page.visitors < len(page.witnesses):
+            page.witnesses[page.visitors] = mark
+        page.visitors += 1
+
+
+@inline
+def fade(elapsed: float, half_life: float) -> float:
+    return float(np.exp2(-elapsed / half_life))
+
+
+@inline
+def add_popularity(page: Struct, scale: int, count: float, time: float) -> None:
+    """Adds to one scale, as of the later of `time` and the page's stamp. The caller then moves the stamp."""
+    factor = fade(abs(time - page.stamp), POPULARITY_HALF_LIVES[scale])
+    if time > page.stamp:
+        page.popularity[scale] = page.popularity[scale] * factor + count
+    else:
+        page.popularity[scale] += count * factor
+
+
+@inline
+def count_arrival(page: Struct, time: float) -> None:
+    for scale in range(len(POPULARITY_HALF_LIVES)):
+        add_popularity(page, scale, 1.0, time)
+    page.stamp = max(page.stamp, time)
+
+
+@inline
+def may_name(page: Struct, opened_by_visitor: bool) -> bool:
+    public = page.visitors >= MIN_VISITORS and page.last_public > page.last_private
+    return bool(page.predictable and (public or opened_by_visitor))

@@ -1,0 +1,74 @@
+"""How the per-event loops are compiled, and how the result is cached."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Struct = Any  # one element of a structured array; compiled code passes it by reference
+
+# Nothing compiled here allocates, so reference counting (_nrt) would only cost time.
+_OPTIONS: dict[str, Any] = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "fastmath": {"contract", "nsz", "reassoc"},
+    "no_cfunc_wrapper": True,
+}
+
+# Numba notices a change to a function's own file, but not to the files that it calls into.
+_SOURCES = sorted(Path(__file__).parent.parent.rglob("*.py"))
+_REVISION = blake2b(
+    b"".join(source for path in _SOURCES if b"foretrail.compiled" in (source := path.read_bytes())), digest_size=4
+).hexdigest()
+
+
+def kernel(function: Function) -> Function:
+    """Compiles a function that Python calls. The code is cached on disk."""
+    return _entry_point(function, nogil=False)
+
+
+def long_kernel(function: Function) -> Function:
+    """A kernel that runs long enough to let other threads go on meanwhile."""
+    return _entry_point(function, nogil=True)
+
+
+def routine(function: Function) -> Function:
+    """Compiles a function that only compiled code calls."""
+    return cast(Function, _with_plain_integers(numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)))
+
+
+def inline(function: Function) -> Function:
+    """A routine so small that a call would cost more than its body."""
+    dispatcher = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return cast(Function, _with_plain_integers(dispatcher))
+
+
+def _with_plain_integers(dispatcher: Any) -> Any:
+    """Passes every integer as int64. Numba would compile a copy for each width and for each constant."""
+    template_for = dispatcher.get_call_template
+    integers = (numba.types.Integer, numba.types.Boolean)
+    dispatcher.get_call_template = lambda arguments, keywords: template_for(
+        [numba.int64 if isinstance(kind, integers) else kind for kind in arguments], keywords
+    )
+    return dispatcher
+
+
+def _entry_point(function: Function, *, nogil: bool) -> Function:
+    function.__qualname__ += f"_{_REVISION}"
+    dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder is writable: compile at each start
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
+
+
+def is_cached() -> bool:
+    """Whether an earlier run left the engine's compiled code on disk."""
+    from foretrail.learning import learn_records
+
+    dispatcher = cast(Any, learn_records)
+    folder = dispatcher.stats.cache_path
+    return folder is not None and any(Path(folder).glob(f"*{dispatcher.py_func.__qualname__}*.nbc"))

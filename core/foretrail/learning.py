@@ -1,0 +1,76 @@
+"""The one path by which events change a model, whether they come alone or in batches."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foretrail.catalogue import Texts, count_arrival, key_of, note_response, page_at, register
+from foretrail.compiled import Struct, inline, kernel
+from foretrail.compiled.store import expect, expect_row
+from foretrail.model import Model
+from foretrail.pathlog import log_path
+from foretrail.prediction.contexts import count_contexts, expect_context_rows, expect_contexts, name_contexts
+from foretrail.prediction.matrix import add_transition, day_of, row_key
+from foretrail.prediction.ranker import should_train, train
+from foretrail.records import PRIVATE, Kind, Records
+from foretrail.sessions import LATE, MOVE, RELOAD, arrive, remember, visitor_at
+
+SESSION_NUMBER = np.uint32
+
+
+@inline
+def place_view(model: Model, record: Struct, texts: Texts) -> int:
+    """Moves the visitor to the view, and says whether it is a MOVE, a RELOAD or LATE."""
+    page, referrer = key_of(texts, record.page), key_of(texts, record.referrer)
+    return arrive(model.work[0].situation, model.visitors, record, page, referrer, model.settings[0].idle_seconds)
+
+
+@inline
+def count_transition(model: Model, situation: Struct, source: int, page: int, time: float) -> None:
+    add_transition(model.matrix, row_key(situation.deep, source), page, 1.0, day_of(time), model.settings[0].alpha)
+
+
+@inline
+def learn_view(model: Model, record: Struct, texts: Texts, outcome: int) -> None:
+    """Learns from a view that `place_view` has placed. Training comes first, so that it cannot see the answer."""
+    counters, situation, keys = model.counters[0], model.work[0].situation, model.work[0].keys
+    key, source, time = key_of(texts, record.page), situation.trail[0], record.time
+    if outcome == MOVE:
+        name_contexts(keys, situation)
+        expect_contexts(model.own.contexts, keys)
+        expect(model.matrix, row_key(situation.deep, source))
+        if should_train(counters, situation):
+            train(model, situation, key)
+    counters.views += 1
+    counters.reloads += outcome == RELOAD
+    counters.late += outcome == LATE
+    counters.clock = max(counters.clock, time)
+    counters.day = day_of(counters.clock)
+    if record.referrer >= 0:
+        register(model.own.pages, texts, record.referrer)  # paths need its text
+    page = page_at(model.own.pages, register(model.own.pages, texts, record.page))
+    note_response(page, record.visitor, time, record.flags & PRIVATE)
+    if outcome != MOVE:
+        return
+    expect_context_rows(model.own.contexts, keys)
+    count_arrival(page, time)
+    log_path(model.path_rings, model.path_entries, situation, key, time, counters.clock)
+    if situation.first:
+        counters.sessions += 1
+        count_transition(model, situation, 0, key, time)
+    if source:
+        counters.steps += 1
+        count_transition(model, situation, source, key, time)
+    count_contexts(model.own.contexts, keys, source, page, time)
+    remember(model.visitors, situation.visitor, key, source, time)
+
+
+@kernel
+def learn_records(model: Model, records: Records, texts: Texts, sessions: NDArray[SESSION_NUMBER]) -> None:
+    """Applies the records in order, and notes the number of each view's session."""
+    for row in range(len(records)):
+        expect(model.visitors, records[min(row + 4, len(records) - 1)].visitor)
+        expect_row(model.visitors, records[min(row + 2, len(records) - 1)].visitor)
+        if records[row].kind == Kind.VIEW.value:
+            outcome = place_view(model, records[row], texts)
+            sessions[row] = visitor_at(model.visitors, model.work[0].situation.visitor).session
+            learn_view(model, records[row], texts, outcome)

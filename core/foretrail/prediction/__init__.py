@@ -1,0 +1,1 @@
+"""Next-page predictors: UPDM, and the ranker that improves on it."""

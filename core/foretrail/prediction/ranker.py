@@ -1,0 +1,81 @@
+"""The default predictor: gathers evidence, picks candidates and lets a small network weigh them."""
+
+import numpy as np
+
+from foretrail.compiled import Struct, inline, routine
+from foretrail.compiled.intrinsics import Words
+from foretrail.compiled.ranking import place, start_best, would_place
+from foretrail.compiled.store import mix
+from foretrail.prediction.contexts import name_contexts
+from foretrail.prediction.evidence import POOL, gather
+from foretrail.prediction.features import QUESTION, choose, describe
+from foretrail.prediction.network import PASS, backward, descend, forward
+
+# The first steps all train the network. After them a thinning sample does, as the weights settle.
+TRAIN_ON_ALL = 20_000
+LEAST_TRAINING_RATE = 1 / 16
+ENTRY_TRAINING_RATE = 1 / 8  # a session's first page is seldom asked for
+RECENT_SCORES = 2000
+
+RANKER_WORK = np.dtype([("pool", POOL), ("question", QUESTION), ("state", PASS)])
+
+
+@routine
+def pose(model: Struct, visitors: Words, situation: Struct) -> None:
+    work, best = model.work[0].ranker, model.work[0].best
+    name_contexts(work.pool.keys, situation)
+    gather(work.pool, model, visitors, situation)
+    choose(work.question, work.pool, best, model, situation)
+    describe(work.question, work.pool, best, model, visitors, situation)
+
+
+@routine
+def rank_by_ranker(model: Struct, visitors: Words, situation: Struct, limit: int) -> None:
+    """Leaves the best pages that may be named in `work.best`."""
+    work, best = model.work[0].ranker, model.work[0].best
+    pose(model, visitors, situation)
+    forward(work.state, model.network[0].average, work.question)
+    start_best(best, limit)
+    for candidate in range(work.question.size):
+        probability = float(work.state.probability[candidate])
+        if would_place(best, probability):
+            place(best, work.question.page[candidate], probability)
+
+
+@inline
+def should_train(counters: Struct, situation: Struct) -> bool:
+    """A draw that depends only on how many views came before."""
+    rate = max(TRAIN_ON_ALL / (counters.steps + 1), LEAST_TRAINING_RATE)
+    if not situation.trail[0]:
+        rate = min(rate, 1.0) * ENTRY_TRAINING_RATE
+    return (mix(counters.views, 0) >> 32 & 0xFFFF) < rate * 0x10000
+
+
+@inline
+def keep_score(counters: Struct, probability: Struct, size: int, answer: int) -> None:
+    ahead = 0 if answer < size else 3
+    for candidate in range(size):
+        ahead += probability[candidate] > probability[answer]
+    counters.scored += 1
+    counters.top1_hits += ahead < 1
+    counters.top3_hits += ahead < 3
+    pull = 1 / min(counters.scored, RECENT_SCORES)
+    counters.recent_top1 += pull * ((ahead < 1) - counters.recent_top1)
+    counters.recent_top3 += pull * ((ahead < 3) - counters.recent_top3)
+
+
+@routine
+def train(model: Struct, situation: Struct, page: int) -> None:
+    """Predicts a step that is not counted yet, keeps the score, and learns from the outcome."""
+    work, network = model.work[0].ranker, model.network[0]
+    question = work.question
+    pose(model, model.visitors, situation)
+    forward(work.state, network.weights, question)
+    answer = 0
+    while answer < question.size and question.page[answer] != page:
+        answer += 1
+    if situation.trail[0]:
+        keep_score(model.counters[0], work.state.probability, question.size, answer)
+    if question.size:
+        backward(work.state, network.weights, question, answer)
+        descend(network, work.state.gradient)
