@@ -9,20 +9,22 @@ from foretrail_api.app import create_app
 from foretrail_collector.spool import Spool
 from foretrail_services.config import Config
 from foretrail_services.folder import hold_folder, settle_secret
-from foretrail_services.ingest import Ingest
+from foretrail_services.ingest import Ingest, check_logs
 from foretrail_services.local_model import LocalModel
-from foretrail_services.server import Readiness, check_exposure, listen, run_server, start_logging
+from foretrail_services.server import Readiness, check_exposure, listen, run_server, prepare_process
 from foretrail_services.warm_up import warm_up
 from foretrail_stream.embedded import Feed
 from foretrail_stream.shard import Keeping, Shard
 
 MAINTENANCE_SECONDS = 0.25
 _REPLAYING = "replaying the log"
+_NOT_SAVING = "snapshots cannot be written"
 
 
 def run(config: Config) -> None:
-    start_logging()
+    prepare_process()
     check_exposure(config)
+    check_logs(config.log)
     with hold_folder(config.data), listen(config) as listener:
         secret = settle_secret(config.data, config.secret.get_secret_value())
         with closing(Spool(config.data / "log.sqlite")) as spool:
@@ -53,14 +55,19 @@ def _serve(config: Config, listener: socket, spool: Spool, shard: Shard) -> None
         await shard.maintain(time.time())
         await feed.trim()
 
-    async def keep_maintained() -> None:
-        while True:
-            await readiness.persist("snapshots cannot be written", maintain)
-            await asyncio.sleep(MAINTENANCE_SECONDS)
-
-    async def finish() -> None:
+    async def save_all() -> None:
         await shard.save(time.time(), seal=True)
         await feed.trim()
 
+    async def keep_maintained() -> None:
+        caught_up = False
+        while True:
+            if not caught_up and (caught_up := not readiness.why_not()):
+                await readiness.persist(_NOT_SAVING, save_all)  # what the logs held is now in the archive
+            await readiness.persist(_NOT_SAVING, maintain)
+            await asyncio.sleep(MAINTENANCE_SECONDS)
+
     readiness.hold(_REPLAYING)
-    run_server(app, listener, [replay, ingest.commit_posts, keep_maintained, *ingest.follow(config.log)], finish)
+    jobs = [replay, ingest.commit_posts, keep_maintained, *ingest.follow(config.log)]
+    with closing(ingest):
+        run_server(app, listener, jobs, save_all)

@@ -18,15 +18,12 @@ def hold_folder(data_dir: Path) -> Iterator[None]:
     lock = FileLock(data_dir / "lock", blocking=False)
     try:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock.acquire()
+        with lock:
+            yield
     except Timeout:
         raise StorageError(f"the data folder {data_dir} is in use by another process") from None
     except OSError as error:
-        raise StorageError(f"cannot use {data_dir} as the data folder: {error.strerror}") from None
-    try:
-        yield
-    finally:
-        lock.release()
+        raise StorageError(f"cannot use {data_dir} as the data folder: {error}") from error
 
 
 def settle_secret(data_dir: Path, given: str) -> str:

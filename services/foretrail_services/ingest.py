@@ -1,31 +1,36 @@
 """Gets posted events and logs into the spool. It does not load the model, so a collector can run it alone."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from foretrail_collector.files import Problems
 from foretrail_collector.follow import Follower
 from prometheus_client.core import Metric
 
-from foretrail.errors import StorageError
+from foretrail.errors import InputError, StorageError
 from foretrail.identity import Identity
 from foretrail.records import Batch
 from foretrail_api.metrics import gauge
 from foretrail_collector.posted import PostedEvent, PostedEvents
+from foretrail_collector.rotation import status_of
+from foretrail_collector.sources import STANDARD_INPUT
 from foretrail_collector.spool import Spool
 from foretrail_services.server import Job, Readiness
 
 INLINE_BYTES = 8192  # a body that takes less time to decode than to hand to a thread and back
 POLL_SECONDS = 0.1
 
-logger = logging.getLogger(__name__)
-
 Deliver = Callable[[int], Awaitable[None]]
+
+
+def check_logs(paths: Iterable[Path]) -> None:
+    """Catches a mistyped name before the slow part of a start."""
+    for path in paths:
+        if str(path) != STANDARD_INPUT and not status_of(path):
+            raise InputError(f"the log {path} does not exist, or this user may not look in its folder")
 
 
 class Ingest:
@@ -39,6 +44,7 @@ class Ingest:
         self._committing: list[tuple[Batch, asyncio.Future[None]]] = []
         self._arrived = asyncio.Event()
         self._closed = False
+        self._followers: list[Follower] = []
 
     @property
     def event_schema(self) -> dict[str, Any]:
@@ -96,7 +102,8 @@ class Ingest:
         return [self._follow(path, f"reading log {number}") for number, path in enumerate(distinct, start=1)]
 
     def _follow(self, path: Path, reading: str) -> Job:
-        follower = Follower(path, self._identity, self._spool, Problems())
+        follower = Follower(path, self._identity, self._spool)
+        self._followers.append(follower)
         self._readiness.hold(reading)
 
         async def read_to_end() -> None:
@@ -111,6 +118,11 @@ class Ingest:
                 await asyncio.sleep(POLL_SECONDS)
 
         return job
+
+    def close(self) -> None:
+        """Call it after the event loop has ended, when no thread is reading."""
+        for follower in self._followers:
+            follower.close()
 
     def readings(self) -> Iterator[Metric]:
         yield gauge("spool_bytes", "The size of the log of batches on disk.", self._spool.size)

@@ -13,11 +13,13 @@ from typing import Any
 import uvicorn
 import uvloop
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from foretrail.errors import InputError, StorageError
 from foretrail_api.access import is_loopback
 from foretrail_services.config import Config
 
+MAX_HEAD_BYTES = 256 << 10
 STOP_SECONDS = 10
 # The event loop gives up the GIL at each read and write, and a busy thread then keeps it for this long.
 SWITCH_SECONDS = 0.0001
@@ -59,7 +61,9 @@ class Readiness:
                 return self.release(failure)
 
 
-def start_logging() -> None:
+def prepare_process() -> None:
+    """Sets up logging, and a tidy exit on a SIGTERM that comes before the server is running."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
     for package in ("foretrail_services", "foretrail_stream", "foretrail_collector"):
         logging.getLogger(package).setLevel(logging.INFO)
@@ -80,6 +84,26 @@ def listen(config: Config) -> socket.socket:
         raise InputError(f"cannot listen on {config.host} port {config.port}: {error.strerror}") from None
 
 
+class _Connection(HttpToolsProtocol):
+    """Adds a limit to uvicorn's protocol, which would hold headers of any size."""
+
+    _head_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._head_bytes += len(data)
+        super().data_received(data)
+        if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"A request's URL and headers may have at most {MAX_HEAD_BYTES >> 10} KiB.")
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        super().on_body(body)
+
+
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -94,7 +118,7 @@ def run_server(app: ASGIApp, listener: socket.socket, jobs: Sequence[Job], finis
     server = _Server(
         uvicorn.Config(
             app,
-            http="httptools",
+            http=_Connection,
             ws="none",
             lifespan="off",
             log_config=None,

@@ -1,7 +1,8 @@
 """Gets the engine's compiled code ready before the first request."""
 
 import logging
-import multiprocessing
+import subprocess
+import sys
 
 from foretrail import Engine
 from foretrail.compiled import is_cached
@@ -13,7 +14,7 @@ def warm_up() -> None:
     if not is_cached():
         logger.info("Compiling the model for this machine. This happens once, and takes about half a minute.")
         # The compiler never gives its memory back, so another process fills the cache.
-        compiler = multiprocessing.get_context("spawn").Process(target=Engine.warm_up, daemon=True)
-        compiler.start()
-        compiler.join()
+        # If that fails, the call below meets the same error and reports it.
+        fill_cache = "import foretrail; foretrail.Engine.warm_up()"
+        subprocess.run([sys.executable, "-P", "-c", fill_cache], capture_output=True, check=False)
     Engine.warm_up()

@@ -1,4 +1,5 @@
 import json
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -60,6 +61,12 @@ def test_an_oversized_body_is_refused_with_or_without_a_length(site, declared):
     response = site.http.post("/v1/events", content=b"".join(chunks) if declared else iter(chunks))
     assert response.status_code == 413
     assert "16 MiB" in response.json()["detail"]
+
+
+def test_endless_headers_are_refused(site):
+    with socket.create_connection((site.http.base_url.host, site.http.base_url.port), timeout=10) as connection:
+        connection.sendall(b"POST /v1/events HTTP/1.1\r\nPadding: ".ljust((256 << 10) + 1, b"a"))
+        assert connection.recv(1000).startswith(b"HTTP/1.1 400")
 
 
 def test_a_compressed_body_is_told_why_it_is_refused(site):
