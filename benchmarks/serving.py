@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +25,7 @@ import polars as pl
 CONNECTIONS = 16
 EVENTS_PER_SECOND = 50_000
 EVENTS_PER_POST = 2000
+SENDERS = 8
 
 CONSTANT_APP = """
 import sys, uvicorn
@@ -117,13 +119,17 @@ def bodies_of(events: pl.DataFrame) -> list[bytes]:
 
 def post_paced(server: Server, bodies: list[bytes], seconds: int) -> float:
     """Posts at the target rate, or as near as the service allows, and returns the rate reached."""
-    began, sent = time.perf_counter(), 0
-    for body in bodies:
-        time.sleep(max(began + sent / EVENTS_PER_SECOND - time.perf_counter(), 0))
+    began = time.perf_counter()
+
+    def post(number: int, body: bytes) -> int:
+        time.sleep(max(began + number * EVENTS_PER_POST / EVENTS_PER_SECOND - time.perf_counter(), 0))
         if time.perf_counter() - began >= seconds:
-            break
-        sent += server.client.post("/v1/events", content=body).raise_for_status().json()["events"]
-    return sent / (time.perf_counter() - began)
+            return 0
+        return server.client.post("/v1/events", content=body).raise_for_status().json()["events"]
+
+    with ThreadPoolExecutor(SENDERS) as senders:
+        sent = sum(senders.map(post, range(len(bodies)), bodies[: seconds * EVENTS_PER_SECOND // EVENTS_PER_POST]))
+    return sent / max(time.perf_counter() - began, seconds)
 
 
 def measure(news: pl.DataFrame, folder: Path, seconds: int, rounds: int) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ class Ingest:
     def __init__(self, identity: Identity, spool: Spool, deliver: Deliver, readiness: Readiness) -> None:
         self._identity, self._spool, self._deliver, self._readiness = identity, spool, deliver, readiness
         self._posted = PostedEvents(identity)
-        self._decoding = asyncio.Lock()  # more threads would only take the GIL from the event loop
+        self._decoder = ThreadPoolExecutor(1)  # more threads would only take the GIL from the event loop
         self._waiting: list[tuple[Batch, asyncio.Future[None]]] = []
         self._committing: list[tuple[Batch, asyncio.Future[None]]] = []
         self._arrived = asyncio.Event()
@@ -55,8 +56,7 @@ class Ingest:
         if len(body) <= INLINE_BYTES:
             batch = self._posted.decode(body, now=time.time())
         else:
-            async with self._decoding:
-                batch = await asyncio.to_thread(self._posted.decode, body, now=time.time())
+            batch = await asyncio.wrap_future(self._decoder.submit(self._posted.decode, body, now=time.time()))
         if self._closed:
             raise StorageError("the service is stopping")
         if idempotency_key:
@@ -121,6 +121,7 @@ class Ingest:
 
     def close(self) -> None:
         """Call it after the event loop has ended, when no thread is reading."""
+        self._decoder.shutdown()
         for follower in self._followers:
             follower.close()
 

@@ -1,8 +1,10 @@
 """What every long-running process does: listen, run its background work, and stop cleanly or fail loudly."""
 
 import asyncio
+import ctypes
 import gc
 import logging
+import platform
 import signal
 import socket
 import sys
@@ -23,6 +25,7 @@ MAX_HEAD_BYTES = 256 << 10
 STOP_SECONDS = 10
 # The event loop gives up the GIL at each read and write, and a busy thread then keeps it for this long.
 SWITCH_SECONDS = 0.0001
+_M_MMAP_THRESHOLD = -3
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +65,10 @@ class Readiness:
 
 
 def prepare_process() -> None:
-    """Sets up logging, and a tidy exit on a SIGTERM that comes before the server is running."""
+    """Sets up logging, the allocator, and a tidy exit on a SIGTERM that comes before the server is running."""
+    if platform.libc_ver()[0] == "glibc":
+        # Left alone, glibc moves ever larger arrays onto its heap, where each outgrown table leaves a hole.
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 20)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
     for package in ("foretrail_services", "foretrail_stream", "foretrail_collector"):

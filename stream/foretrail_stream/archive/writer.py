@@ -19,7 +19,7 @@ from foretrail_stream.ownership import Ownership
 from foretrail_stream.snapshots import Arrays
 
 FOLDER = "archive"
-PART_ROWS = 200_000
+PART_ROWS = 100_000
 PART_TEXT_LENGTH = 16 << 20
 PART_SECONDS = 3600
 
