@@ -123,7 +123,12 @@ def note_response(page: Struct, visitor: int, time: float, private: bool) -> Non
 
 @inline
 def fade(elapsed: float, half_life: float) -> float:
-    return float(np.exp2(-elapsed / half_life))
+    """2 ** (-elapsed / half_life), to within a few parts in a million and several times faster."""
+    exponent = min(max(elapsed * (-1 / half_life), -500.0), 500.0)
+    whole = np.rint(exponent)
+    x = (exponent - whole) * np.log(2)
+    series = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120)))))
+    return float(series * np.int64(int(whole) + 1023 << 52).view(np.float64))
 
 
 @inline

@@ -139,7 +139,7 @@ def situate(situation: Struct, visitors: Words, at: int, source: int) -> None:
 @routine
 def arrive(situation: Struct, visitors: Store, record: Struct, page: int, referrer: int, idle_seconds: float) -> int:
     """Places a view in its visitor's sessions, and says what it is. For a MOVE it fills in the situation."""
-    at = situation.visitor = claim(visitors, record.visitor, words_for(2))
+    at = situation.visitor = claim(visitors, record.visitor, words_for(4))
     visitor = visitor_at(visitors, at)
     if visitor.sessions and record.time < visitor.last_time:
         return LATE

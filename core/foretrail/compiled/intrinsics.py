@@ -1,4 +1,4 @@
-"""The few operations that Numba has no spelling for."""
+"""Operations on raw memory that Numba has no spelling for."""
 
 from collections.abc import Callable
 from typing import Any, cast
@@ -12,10 +12,7 @@ from numpy.typing import NDArray
 
 from foretrail.compiled import Struct
 
-LANES = 32
-
 Words = NDArray[np.int64]
-Floats = NDArray[np.float32]
 
 
 def struct_reader(dtype: np.dtype[np.void]) -> Callable[[Words, int], Struct]:
@@ -46,30 +43,5 @@ def _prefetch(_typing: Any, words: Any, at: Any) -> Any:
     return types.void(words, types.int64), generate
 
 
-def _add_product(_typing: Any, total: Any, factors: Any, rows: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        out, left, right = (
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args, arguments, strict=True)
-        )
-        vector = ir.VectorType(ir.FloatType(), LANES)
-        out_vector = builder.bitcast(out.data, vector.as_pointer())
-        row_vectors = builder.bitcast(right.data, vector.as_pointer())
-        running = cgutils.alloca_once_value(builder, builder.load(out_vector, align=4))
-        with cgutils.for_range(builder, builder.extract_value(left.shape, 0)) as loop:
-            factor = builder.load(cgutils.get_item_pointer(context, builder, factors, left, [loop.index]))
-            first_lane = builder.insert_element(vector(ir.Undefined), factor, cgutils.int32_t(0))
-            every_lane = builder.shuffle_vector(first_lane, first_lane, ir.VectorType(cgutils.int32_t, LANES)(None))
-            row = builder.load(builder.gep(row_vectors, [loop.index]), align=4)
-            product = builder.fmul(every_lane, row, flags=["contract"])
-            builder.store(builder.fadd(builder.load(running), product, flags=["contract"]), running)
-        builder.store(builder.load(running), out_vector, align=4)
-
-    return types.void(total, factors, rows), generate
-
-
 prefetch = cast(Callable[[Words, int], None], intrinsic(_prefetch))
 """`prefetch(words, at)` starts loading `words[at]` into the processor's cache."""
-
-add_product = cast(Callable[[Floats, Floats, Floats], None], intrinsic(_add_product))
-"""`add_product(total, factors, rows)` is `total += factors @ rows` for rows of LANES floats, summed in registers."""

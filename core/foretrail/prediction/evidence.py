@@ -5,6 +5,7 @@ import numpy as np
 from foretrail.catalogue import fade
 from foretrail.compiled import Struct, inline, routine
 from foretrail.compiled.intrinsics import Words
+from foretrail.compiled.lanes import LANES, store
 from foretrail.compiled.ranking import ABSENT, enrol, forget_numbers, number_of, numbering
 from foretrail.prediction.contexts import CONTEXTS, HALF_LIVES, context_at, successor_of
 from foretrail.sessions import step_of, visitor_at
@@ -14,7 +15,7 @@ from foretrail.site import site_row
 OWN_LATELY, OWN_SESSION, OWN_EVER, OWN_AFTER_LAST, OWN_AFTER_TWO, OWN_SOON_AFTER, OWN_AFTER_SECOND, OWN_WAY_IN = range(
     CONTEXTS, CONTEXTS + 8
 )
-KINDS = OWN_WAY_IN + 2
+KINDS = OWN_WAY_IN + 1
 
 POOL_SIZE = 512
 RECENT_STEPS = 48  # whose pages are all candidates
@@ -27,11 +28,11 @@ FAINT = 0.02
 POOL = np.dtype(
     [
         ("pages", numbering(POOL_SIZE)),
-        ("counts", "f4", (POOL_SIZE, KINDS)),
+        ("counts", "f4", (POOL_SIZE, LANES)),
         ("last_visit", "i4", POOL_SIZE),  # a position in the visitor's history, or -1
         ("first_visit", "i4", POOL_SIZE),
-        ("totals", "f4", KINDS),  # of `counts`, with the pages that are not in the pool
-        ("masses", "f4", KINDS),  # the same, faded to the present
+        ("totals", "f4", LANES),  # of `counts`, with the pages that are not in the pool
+        ("masses", "f4", LANES),  # the same, faded to the present
         ("keys", "i8", CONTEXTS),
     ]
 )
@@ -42,8 +43,7 @@ def admit(pool: Struct, page: int) -> int:
     known = pool.pages.size
     number = enrol(pool.pages, page)
     if number == known:
-        for kind in range(KINDS):
-            pool.counts[number, kind] = 0
+        store(pool.counts[number], 0)
         pool.last_visit[number] = pool.first_visit[number] = -1
     return number
 
@@ -133,8 +133,8 @@ def gather_visits(pool: Struct, visitors: Words, situation: Struct) -> None:
 def gather(pool: Struct, model: Struct, visitors: Words, situation: Struct) -> None:
     """Fills the pool, whose `keys` name the situation's contexts."""
     forget_numbers(pool.pages)
-    for kind in range(KINDS):
-        pool.totals[kind] = pool.masses[kind] = 0
+    store(pool.totals, 0)
+    store(pool.masses, 0)
     gather_site(pool, model)
     gather_habits(pool, visitors, situation)
     gather_visits(pool, visitors, situation)

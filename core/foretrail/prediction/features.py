@@ -5,15 +5,15 @@ import numpy as np
 from foretrail.catalogue import POPULARITY_HALF_LIVES, fade, may_name, page_at
 from foretrail.compiled import Struct, inline, routine
 from foretrail.compiled.intrinsics import Words
-from foretrail.compiled.ranking import place, start_best, would_place
+from foretrail.compiled.lanes import LANES, Lanes, bit_patterns, every, larger, load, root, store, total, where_positive
 from foretrail.prediction.contexts import POPULAR
-from foretrail.prediction.evidence import KINDS
+from foretrail.prediction.evidence import KINDS, POOL_SIZE
 from foretrail.sessions import step_of, visitor_at
 from foretrail.site import site_row
 
 CANDIDATES = 40
 
-# A candidate's features: the root of its share in each kind of evidence, the log of its count in each, then these.
+# What is known about a candidate: its count in each kind of evidence, then these. Flags are 0 or YES.
 (
     PRIOR,
     PRIOR_RANK,
@@ -26,112 +26,128 @@ CANDIDATES = 40
     QUIET_FOR,
     TREND,
     SAME_FOLDER,
-    NEWER_THAN_VISITOR,
-) = range(2 * KINDS, 2 * KINDS + 12)
-FEATURES = NEWER_THAN_VISITOR + 1
+    NEWER_THAN_LAST,
+    VISIT_SPAN,
+) = range(KINDS, LANES)
+# Its features are the root of its share in each kind of evidence, then the logarithms of all the above.
+FIRST_LOGARITHM = (KINDS + 1) // 2 * 2
+FEATURES = FIRST_LOGARITHM + LANES
 
-# The situation's: the log of the mass of each kind of evidence, then these.
+# The situation is described by logarithms too: of the mass of each kind of evidence, and of these.
 CONSTANT, AT_START, ON_FIRST_PAGE, SESSIONS, DEEP, DWELL, BEST_PRIOR, LAST_PAGE_AGE = range(KINDS, KINDS + 8)
 CIRCUMSTANCES = LAST_PAGE_AGE + 1
+YES = 15.0  # whose logarithm, as taken here, is 1
 
 # How far each kind of evidence is trusted before any training: little for mere popularity.
-TRUST = np.array([0.1, 0.1, 0.1, 0.5, 0.5, 1, 1, 1, 0.25, 0.25, 0.25, 0.25, 0.1, 0.1, 1, 1, 0.25, 0.25, 0.25, 0], "f4")
+TRUST = np.zeros(LANES, np.float32)
+TRUST[:KINDS] = [0.1, 0.1, 0.1, 0.5, 0.5, 1, 1, 1, 0.25, 0.25, 0.25, 0.25, 0.1, 0.1, 1, 1, 0.25, 0.25, 0.25]
 LEAST_CONFIDENCE = 0.1  # in evidence that has faded during a long silence
-NONE_PRIOR = 0.3
+
+BANDS, BANDS_PER_DOUBLING, HIGHEST_PRIOR = 96, 4, 8.0
+END = -1
 
 QUESTION = np.dtype(
     [
         ("size", "i8"),
         ("page", "i8", CANDIDATES),
+        ("number", "i4", CANDIDATES),  # in the pool
         ("prior", "f4", CANDIDATES),
+        ("facts", "f4", (CANDIDATES, LANES)),
         ("features", "f4", (CANDIDATES, FEATURES)),
-        ("circumstances", "f4", CIRCUMSTANCES),
-        ("to_share", "f4", KINDS),
-        ("to_prior", "f4", KINDS),
+        ("circumstances", "f4", LANES),
+        ("to_share", "f4", LANES),
+        ("priors", "f4", POOL_SIZE),  # this and the next by number in the pool
+        ("next_in_band", "i4", POOL_SIZE),
+        ("first_in_band", "i4", BANDS),
     ]
 )
 
 
 @inline
-def squash(value: float) -> float:
-    """A quarter of log₂(1 + value), joined by straight lines: the bits of a float give it in three instructions."""
-    bits = np.float32(np.float32(1) + np.float32(value)).view(np.int32)
-    return float(np.float32(np.int32(bits - 0x3F800000)) * np.float32(2.0**-25))
+def logarithm(values: Lanes) -> Lanes:
+    """A quarter of log₂(1 + value), joined by straight lines between the powers of two."""
+    return (bit_patterns(values + 1) - 0x3F800000) * 2.0**-25
 
 
 @routine
-def choose(question: Struct, pool: Struct, best: Struct, model: Struct, situation: Struct) -> None:
-    """Leaves in `best` the pool's numbers of the pages with the most evidence that may be named."""
-    for kind in range(KINDS):
-        total, mass = pool.totals[kind], pool.masses[kind]
-        question.to_share[kind] = 1 / total if total > 1e-30 else 0
-        question.to_prior[kind] = question.to_share[kind] * TRUST[kind] * max(mass / (mass + 1), LEAST_CONFIDENCE)
-    start_best(best, CANDIDATES)
-    for number in range(pool.pages.size):
-        prior = np.float32(0)
-        for kind in range(KINDS):
-            prior += pool.counts[number, kind] * question.to_prior[kind]
-        key = pool.pages.page[number]
-        if would_place(best, float(prior)) and key != situation.trail[0]:
-            pages, at = site_row(model.merged.pages, model.own.pages, key)
-            if at and may_name(page_at(pages, at), 0 <= pool.first_visit[number] < situation.opened):
-                place(best, number, float(prior))
+def sort_by_prior(question: Struct, pool: Struct) -> None:
+    """Sorts the pool into narrow bands of prior: its shares summed, each trusted more as its evidence grows."""
+    totals, masses = load(pool.totals), load(pool.masses)
+    to_share = where_positive(totals, every(1) / larger(totals, 1e-30))
+    to_prior = to_share * load(TRUST) * larger(masses / (masses + 1), LEAST_CONFIDENCE)
+    store(question.to_share, to_share)
+    for band in range(BANDS):
+        question.first_in_band[band] = END
+    for number in range(pool.pages.size - 1, -1, -1):
+        prior = question.priors[number] = total(load(pool.counts[number]) * to_prior)
+        below_highest = np.float32(HIGHEST_PRIOR).view(np.int32) - np.float32(prior).view(np.int32)
+        band = min(max(below_highest * BANDS_PER_DOUBLING >> 23, 0), BANDS - 1)
+        question.next_in_band[number], question.first_in_band[band] = question.first_in_band[band], number
 
 
 @inline
-def describe_page(features: Struct, counts: Struct, pool: Struct, page: Struct, now: float) -> None:
+def note_popularity(facts: Struct, counts: Struct, pool: Struct, page: Struct, now: float) -> None:
     """Also puts the page's exact popularity into its counts, since the site's rows list only the busiest pages."""
     quiet = max(now - page.stamp, 0.0)
     for scale in range(POPULAR):
         popularity = page.popularity[scale] * fade(quiet, POPULARITY_HALF_LIVES[scale])
         counts[scale] = pool.totals[scale] * min(popularity / (pool.masses[scale] + 1e-9), 1.0)
-    features[AGE] = squash(max(now - page.first_seen, 0.0) / 600)
-    features[QUIET_FOR] = squash(quiet / 60)
+    facts[AGE], facts[QUIET_FOR] = max(now - page.first_seen, 0.0) / 600, quiet / 60
+    facts[TREND] = 20 * page.popularity[0] / (page.popularity[1] + 1e-9)
 
 
 @inline
-def describe_visits(features: Struct, visitors: Words, at: int, position: int) -> None:
-    visitor = visitor_at(visitors, at)
-    features[VISITED] = position >= 0
-    features[STEPS_AGO] = features[SECONDS_AGO] = 0
+def note_visits(facts: Struct, pool: Struct, number: int, visitors: Words, at: int) -> None:
+    visitor, position = visitor_at(visitors, at), pool.last_visit[number]
     if position >= 0:
-        features[STEPS_AGO] = squash(float(visitor.used - position))
-        features[SECONDS_AGO] = squash((visitor.last_time + 1 - step_of(visitors, at, position).time) / 16)
+        facts[VISITED], facts[STEPS_AGO] = YES, visitor.used - position
+        facts[SECONDS_AGO] = max(visitor.last_time - step_of(visitors, at, position).time, 0.0) / 16
+        facts[VISIT_SPAN] = position - pool.first_visit[number]
+
+
+@inline
+def describe_situation(question: Struct, pool: Struct, visitor: Struct, situation: Struct, last_page_age: float) -> None:
+    facts = question.circumstances
+    store(facts, root(load(pool.masses)))
+    facts[CONSTANT], facts[DEEP], facts[SESSIONS] = YES, YES * situation.deep, visitor.sessions
+    facts[AT_START], facts[ON_FIRST_PAGE] = YES * (not situation.trail[0]), YES * (not situation.trail[1])
+    facts[DWELL], facts[LAST_PAGE_AGE] = max(situation.dwell, 0) / 4, np.sqrt(last_page_age / 600)
+    facts[BEST_PRIOR] = 8 * question.prior[0] if question.size else 0.0
+    store(facts, logarithm(load(facts)))
 
 
 @routine
-def describe(question: Struct, pool: Struct, best: Struct, model: Struct, visitors: Words, situation: Struct) -> None:
-    now, visitor = model.counters[0].clock, visitor_at(visitors, situation.visitor)
+def describe_candidates(question: Struct, pool: Struct, model: Struct, visitors: Words, situation: Struct) -> None:
+    """The candidates are the pages with the highest priors that may be named."""
+    now = model.counters[0].clock
     pages, at = site_row(model.merged.pages, model.own.pages, situation.trail[0])
     folder, first_seen = (page_at(pages, at).folder, page_at(pages, at).first_seen) if at else (np.int32(0), now)
-    question.size = best.size
-    for rank in range(best.size):
-        number, features = best.item[rank], question.features[rank]
-        key, counts = pool.pages.page[number], pool.counts[number]
+    rank, band, number = 0, -1, END
+    while rank < CANDIDATES:
+        number = question.next_in_band[number] if number != END else END
+        while number == END and band < BANDS - 1:
+            band += 1
+            number = question.first_in_band[band]
+        if number == END:
+            break
+        key = pool.pages.page[number]
         pages, at = site_row(model.merged.pages, model.own.pages, key)
-        page = page_at(pages, at)
-        question.page[rank], question.prior[rank] = key, best.score[rank]
-        describe_page(features, counts, pool, page, now)
-        describe_visits(features, visitors, situation.visitor, pool.last_visit[number])
-        for kind in range(KINDS):
-            share = pool.counts[number, kind] * question.to_share[kind]
-            question.features[rank, kind] = np.sqrt(share)
-            question.features[rank, KINDS + kind] = squash(share * pool.masses[kind])
-        features[PRIOR] = squash(64 * best.score[rank])
-        features[PRIOR_RANK] = squash(float(rank))
-        features[WAS_SECOND] = key == situation.trail[1]
-        features[WAS_THIRD] = key == situation.trail[2]
-        features[TREND] = features[0] / (features[0] + features[1] + 1e-6) - 0.5
-        features[SAME_FOLDER] = page.folder == folder
-        features[NEWER_THAN_VISITOR] = page.first_seen > first_seen
-    circumstances = question.circumstances
-    for kind in range(KINDS):
-        circumstances[kind] = squash(pool.masses[kind]) / 2
-    circumstances[CONSTANT] = 1
-    circumstances[AT_START] = not situation.trail[0]
-    circumstances[ON_FIRST_PAGE] = not situation.trail[1]
-    circumstances[SESSIONS] = squash(float(visitor.sessions))
-    circumstances[DEEP] = situation.deep
-    circumstances[DWELL] = squash(max(situation.dwell, 0) / 4)
-    circumstances[BEST_PRIOR] = squash(best.score[0] * 8) if best.size else 0
-    circumstances[LAST_PAGE_AGE] = squash(min(max(now - first_seen, 0.0), 1e8) / 600) / 2
+        page, opened = page_at(pages, at), 0 <= pool.first_visit[number] < situation.opened
+        if not at or key == situation.trail[0] or not may_name(page, opened):
+            continue
+        facts = question.facts[rank]
+        store(facts, 0)
+        note_popularity(facts, pool.counts[number], pool, page, now)
+        note_visits(facts, pool, number, visitors, situation.visitor)
+        facts[PRIOR], facts[PRIOR_RANK] = 64 * question.priors[number], rank
+        facts[WAS_SECOND], facts[WAS_THIRD] = YES * (key == situation.trail[1]), YES * (key == situation.trail[2])
+        facts[SAME_FOLDER], facts[NEWER_THAN_LAST] = YES * (page.folder == folder), YES * (page.first_seen > first_seen)
+        question.page[rank], question.prior[rank], question.number[rank] = key, question.priors[number], number
+        rank += 1
+    question.size = rank
+    for rank in range(question.size):
+        shares = load(pool.counts[question.number[rank]]) * load(question.to_share)
+        store(question.features[rank], root(shares))
+        known = shares * load(pool.masses) + load(question.facts[rank])
+        store(question.features[rank, FIRST_LOGARITHM:], logarithm(known))
+    describe_situation(question, pool, visitor_at(visitors, situation.visitor), situation, max(now - first_seen, 0.0))

@@ -31,7 +31,7 @@ def row_key(deep: int, page: int) -> int:
 
 @inline
 def day_of(time: float) -> int:
-    return int(time // 86400)
+    return int(time) // 86400
 
 
 @inline

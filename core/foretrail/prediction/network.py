@@ -1,129 +1,117 @@
 """The ranker's network, trained online by Adagrad.
 
-    hidden(c) = relu(features(c) · W + circumstances · V)
-    logit(c)  = log prior(c) + hidden(c) · u + features(c) · d
+    hidden(c)   = relu(features(c) · W + circumstances · V)
+    logit(c)    = log prior(c) + hidden(c) · u
     logit(none) = log NONE_PRIOR + relu(circumstances · V) · n
 
-A softmax over the candidates and "none of these" gives the probabilities. u, d and n start at zero, so an untrained
+A softmax over the candidates and "none of these" gives the probabilities. u and n start at zero, so an untrained
 network follows the evidence as it stands.
 """
 
 import numpy as np
 
 from foretrail.compiled import Struct, inline, routine
-from foretrail.compiled.intrinsics import LANES, Floats, add_product
-from foretrail.prediction.features import CANDIDATES, CIRCUMSTANCES, FEATURES, NONE_PRIOR
+from foretrail.compiled.lanes import LANES, every, larger, load, root, store, total, where_positive
+from foretrail.prediction.features import CANDIDATES, CIRCUMSTANCES, FEATURES
 
 HIDDEN = LANES
-LEARNING_RATE = np.float32(0.05)
+LEARNING_RATE = 0.05
+FIRST_SPREAD = 0.15
 FIRST_SQUARES = 0.1
-KEEP_SQUARES = np.float32(1 - 2.0**-17)  # so that learning never quite stops
+KEEP_SQUARES = 1 - 2.0**-17  # so that learning never quite stops
 AVERAGING = 500
-LEAST_PRIOR = 1e-4
+NONE_PRIOR, LEAST_PRIOR = 0.3, 1e-4
 
-# The weights are one matrix with these rows: W, V, u, n, then d over two rows.
-V, U, N, D = FEATURES, FEATURES + CIRCUMSTANCES, FEATURES + CIRCUMSTANCES + 1, FEATURES + CIRCUMSTANCES + 2
-ROWS = D + 2
+# The weights are one matrix, with the rows W, V, u and n.
+V, U, N = FEATURES, FEATURES + CIRCUMSTANCES, FEATURES + CIRCUMSTANCES + 1
+ROWS = N + 1
 
 NETWORK = np.dtype(
     [
-        ("updates", "i8"),
         ("weights", "f4", (ROWS, HIDDEN)),
         ("squares", "f4", (ROWS, HIDDEN)),  # of the gradients so far
         ("average", "f4", (ROWS, HIDDEN)),  # of the recent weights: steadier than the latest, so it serves
+        ("updates", "i8"),
     ]
 )
 PASS = np.dtype(
     [
         ("shared", "f4", HIDDEN),
         ("hidden", "f4", (CANDIDATES, HIDDEN)),
-        ("probability", "f4", CANDIDATES + 1),  # "none of these" comes after the last candidate
         ("gradient", "f4", (ROWS, HIDDEN)),
+        ("probability", "f4", CANDIDATES + 2),  # "none of these" comes after the last candidate
     ]
 )
 
 
 def new_network() -> Struct:
     network = np.zeros(1, NETWORK)
-    network["weights"][0, :U] = np.random.RandomState(0).normal(0, 0.15, (U, HIDDEN))
+    network["weights"][0, :U] = np.random.RandomState(0).normal(0, FIRST_SPREAD, (U, HIDDEN))
     network["average"], network["squares"] = network["weights"], FIRST_SQUARES
     return network
 
 
 @inline
-def softmax(logits: Floats, count: int) -> None:
-    highest, total = logits[0], np.float32(0)
-    for option in range(count):
-        highest = max(highest, logits[option])
-    for option in range(count):
-        logits[option] = np.exp(max(logits[option] - highest, np.float32(-30)))
-        total += logits[option]
-    for option in range(count):
-        logits[option] /= total
+def odds(prior: float, hidden: Struct, output: Struct) -> float:
+    logit = total(larger(load(hidden), 0) * load(output))
+    return float(prior * np.exp(min(max(logit, np.float32(-30)), np.float32(30))))
 
 
 @routine
-def forward(state: Struct, weights: Floats, question: Struct) -> None:
-    zero = np.float32(0)
-    for unit in range(HIDDEN):
-        state.shared[unit] = 0
-    add_product(state.shared, question.circumstances, weights[V:])
-    for candidate in range(question.size):
-        for unit in range(HIDDEN):
-            state.hidden[candidate, unit] = state.shared[unit]
-        add_product(state.hidden[candidate], question.features[candidate], weights)
-        logit = np.log(question.prior[candidate] + np.float32(LEAST_PRIOR))
-        for unit in range(HIDDEN):
-            logit += max(state.hidden[candidate, unit], zero) * weights[U, unit]
-        for unit in range(HIDDEN):
-            logit += question.features[candidate, unit] * weights[D, unit]
-        for unit in range(FEATURES - HIDDEN):
-            logit += question.features[candidate, HIDDEN + unit] * weights[D + 1, unit]
-        state.probability[candidate] = logit
-    logit = np.float32(np.log(NONE_PRIOR))
-    for unit in range(HIDDEN):
-        logit += max(state.shared[unit], zero) * weights[N, unit]
-    state.probability[question.size] = logit
-    softmax(state.probability, question.size + 1)
-
-
-@routine
-def backward(state: Struct, weights: Floats, question: Struct, answer: int) -> None:
-    """The gradient of -log probability[answer] after `forward`, whose results it overwrites."""
-    gradient, errors, zero = state.gradient, state.probability, np.float32(0)
-    for row in range(ROWS):
-        for unit in range(HIDDEN):
-            gradient[row, unit] = 0
-    errors[answer] -= 1
-    for unit in range(HIDDEN):
-        gradient[N, unit] = errors[question.size] * max(state.shared[unit], zero)
-        state.shared[unit] = errors[question.size] * weights[N, unit] if state.shared[unit] > 0 else zero
-    for candidate in range(question.size):
-        error = errors[candidate]
-        for unit in range(HIDDEN):
-            hidden = state.hidden[candidate, unit]
-            blame = error * weights[U, unit] * np.float32(hidden > 0)
-            gradient[U, unit] += error * max(hidden, zero)
-            gradient[D, unit] += error * question.features[candidate, unit]
-            state.hidden[candidate, unit] = blame
-            state.shared[unit] += blame
-        for unit in range(FEATURES - HIDDEN):
-            gradient[D + 1, unit] += error * question.features[candidate, HIDDEN + unit]
-    for feature in range(FEATURES):
-        add_product(gradient[feature], question.features[: question.size, feature], state.hidden)
+def forward(state: Struct, weights: Struct, question: Struct) -> None:
+    shared = every(0)
     for circumstance in range(CIRCUMSTANCES):
-        for unit in range(HIDDEN):
-            gradient[V + circumstance, unit] = question.circumstances[circumstance] * state.shared[unit]
+        shared = shared + load(weights[V + circumstance]) * question.circumstances[circumstance]
+    store(state.shared, shared)
+    for pair in range(0, question.size, 2):  # two at a time keep the processor's multipliers busy
+        first = second = shared
+        for feature in range(FEATURES):
+            row = load(weights[feature])
+            first = first + row * question.features[pair, feature]
+            second = second + row * question.features[pair + 1, feature]
+        store(state.hidden[pair], first)
+        store(state.hidden[pair + 1], second)
+    all_odds = state.probability[question.size] = odds(NONE_PRIOR, state.shared, weights[N])
+    for candidate in range(question.size):
+        state.probability[candidate] = odds(question.prior[candidate] + LEAST_PRIOR, state.hidden[candidate], weights[U])
+        all_odds += state.probability[candidate]
+    for option in range(question.size + 1):
+        state.probability[option] *= 1 / all_odds
 
 
 @routine
-def descend(network: Struct, gradient: Floats) -> None:
+def backward(state: Struct, weights: Struct, question: Struct, answer: int) -> None:
+    """The gradient of -log probability[answer] after `forward`, whose results it overwrites."""
+    gradient, errors, shared = state.gradient, state.probability, load(state.shared)
+    errors[answer] -= 1
+    store(gradient[N], larger(shared, 0) * errors[question.size])
+    shared_blame, output = where_positive(shared, load(weights[N]) * errors[question.size]), every(0)
+    for candidate in range(question.size):
+        hidden = load(state.hidden[candidate])
+        blame = where_positive(hidden, load(weights[U]) * errors[candidate])
+        output, shared_blame = output + larger(hidden, 0) * errors[candidate], shared_blame + blame
+        store(state.hidden[candidate], blame)
+    store(gradient[U], output)
+    for circumstance in range(CIRCUMSTANCES):
+        store(gradient[V + circumstance], shared_blame * question.circumstances[circumstance])
+    for pair in range(0, FEATURES, 2):
+        first = second = every(0)
+        for candidate in range(question.size):
+            blame = load(state.hidden[candidate])
+            first = first + blame * question.features[candidate, pair]
+            second = second + blame * question.features[candidate, pair + 1]
+        store(gradient[pair], first)
+        store(gradient[pair + 1], second)
+
+
+@routine
+def descend(network: Struct, gradient: Struct) -> None:
     network.updates += 1
-    pull = np.float32(max(1 / AVERAGING, 10 / (network.updates + 9)))
+    pull = max(1 / AVERAGING, 10 / (network.updates + 9))
     for row in range(ROWS):
-        for unit in range(HIDDEN):
-            slope = gradient[row, unit]
-            squares = max(network.squares[row, unit] * KEEP_SQUARES + slope * slope, np.float32(FIRST_SQUARES))
-            weight = network.weights[row, unit] - LEARNING_RATE * slope / np.sqrt(squares)
-            network.squares[row, unit], network.weights[row, unit] = squares, weight
-            network.average[row, unit] += pull * (weight - network.average[row, unit])
+        slope, average = load(gradient[row]), load(network.average[row])
+        squares = larger(load(network.squares[row]) * KEEP_SQUARES + slope * slope, FIRST_SQUARES)
+        weights = load(network.weights[row]) - slope * LEARNING_RATE / root(squares)
+        store(network.squares[row], squares)
+        store(network.weights[row], weights)
+        store(network.average[row], average + (weights - average) * pull)

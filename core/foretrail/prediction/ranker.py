@@ -8,7 +8,7 @@ from foretrail.compiled.ranking import place, start_best, would_place
 from foretrail.compiled.store import mix
 from foretrail.prediction.contexts import name_contexts
 from foretrail.prediction.evidence import POOL, gather
-from foretrail.prediction.features import QUESTION, choose, describe
+from foretrail.prediction.features import QUESTION, describe_candidates, sort_by_prior
 from foretrail.prediction.network import PASS, backward, descend, forward
 
 # The first steps all train the network. After them a thinning sample does, as the weights settle.
@@ -22,11 +22,11 @@ RANKER_WORK = np.dtype([("pool", POOL), ("question", QUESTION), ("state", PASS)]
 
 @routine
 def pose(model: Struct, visitors: Words, situation: Struct) -> None:
-    work, best = model.work[0].ranker, model.work[0].best
+    work = model.work[0].ranker
     name_contexts(work.pool.keys, situation)
     gather(work.pool, model, visitors, situation)
-    choose(work.question, work.pool, best, model, situation)
-    describe(work.question, work.pool, best, model, visitors, situation)
+    sort_by_prior(work.question, work.pool)
+    describe_candidates(work.question, work.pool, model, visitors, situation)
 
 
 @routine
