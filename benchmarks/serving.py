@@ -26,6 +26,7 @@ CONNECTIONS = 16
 EVENTS_PER_SECOND = 50_000
 EVENTS_PER_POST = 2000
 SENDERS = 8
+PAUSE_MS = 6  # between a connection's questions, for a little over 2,000 a second
 
 CONSTANT_APP = """
 import sys, uvicorn
@@ -99,7 +100,9 @@ def is_ready(client: httpx.Client) -> bool:
         return False
 
 
-def start_wrk(server: Server, folder: Path, seconds: int) -> subprocess.Popen[str]:
+def start_wrk(server: Server, folder: Path, seconds: int, pause_ms: int = 0) -> subprocess.Popen[str]:
+    pacing = f"function delay() return {pause_ms} end" if pause_ms else ""
+    (folder / "questions.lua").write_text(WRK_SCRIPT + pacing)
     options = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "-s", "questions.lua"]
     command = ["wrk", *options, str(server.client.base_url), "--", "questions.txt"]
     return subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True)
@@ -135,7 +138,6 @@ def post_paced(server: Server, bodies: list[bytes], seconds: int) -> float:
 def measure(news: pl.DataFrame, folder: Path, seconds: int, rounds: int) -> None:
     questions = news.sample(50_000, seed=1, shuffle=True).select("user", "page").iter_rows(named=True)
     (folder / "questions.txt").write_text("".join(f"/v1/predict?{urlencode(each)}\n" for each in questions))
-    (folder / "questions.lua").write_text(WRK_SCRIPT)
     serve = ("-m", "foretrail_services", "serve", "--data")
 
     with running(folder, *serve, "first"):  # compiles, if that has not happened yet
@@ -154,13 +156,14 @@ def measure(news: pl.DataFrame, folder: Path, seconds: int, rounds: int) -> None
         print(f"predictions: {ours:,.0f}/s against {theirs:,.0f}/s, {ours / theirs:.2f}x (target: 1.0x)")
         print(f"peak memory with news: {max(peak, service.peak_megabytes()):.0f} MB (target: 600)")
 
-        # The same traffic again, straight after its own end.
+        # The same traffic again, straight after its own end: first at a set rate of questions, then flat out.
         span = pl.col("time").max() - pl.col("time").min()
         bodies = bodies_of(news.with_columns(pl.col("time") + span))
-        wrk = start_wrk(service, folder, 2 * seconds)
-        events = post_paced(service, bodies, 2 * seconds)
-        rate, p99 = finish_wrk(wrk)
-        print(f"p99 at {events:,.0f} events/s in and {rate:,.0f} predictions/s out: {p99:.1f} ms (target: under 10)")
+        for pause_ms, share in ((PAUSE_MS, bodies[: len(bodies) // 2]), (0, bodies[len(bodies) // 2 :])):
+            wrk = start_wrk(service, folder, 2 * seconds, pause_ms)
+            events = post_paced(service, share, 2 * seconds)
+            rate, p99 = finish_wrk(wrk)
+            print(f"p99 at {events:,.0f} events/s in and {rate:,.0f} predictions/s out: {p99:.1f} ms (target: 10)")
 
 
 def main() -> None:

@@ -1,4 +1,5 @@
 import asyncio
+import resource
 import socket
 import subprocess
 import sys
@@ -107,6 +108,20 @@ def test_while_snapshots_fail_it_serves_but_is_not_ready(service):
     assert running.predict(page="/")[0] == "/shoes"
     folder.unlink()
     wait_for(lambda: running.http.get("/readyz").is_success)
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux, to limit another process's files")
+def test_without_room_it_refuses_events_and_takes_them_once_there_is(service):
+    running, key = service().start(), {"Idempotency-Key": "retried"}
+    running.post(walks(["/", "/shoes"], 10)).raise_for_status()
+    events, unlimited = walks(["/", "/shoes"], 5000, START + 100), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (200_000, unlimited[1]))
+    refused = running.post(events, headers=key)
+    assert (refused.status_code, "Retry-After" in refused.headers) == (503, True)
+    assert running.predict(page="/")[0] == "/shoes"
+    resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, unlimited)
+    assert running.post(events, headers=key).is_success
+    assert running.get("/v1/stats")["views"] == 10_020
 
 
 def test_a_failed_job_ends_the_server_without_saving():
