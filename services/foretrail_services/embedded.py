@@ -11,7 +11,7 @@ from foretrail_services.config import Config
 from foretrail_services.folder import hold_folder, settle_secret
 from foretrail_services.ingest import Ingest, check_logs
 from foretrail_services.local_model import LocalModel
-from foretrail_services.server import Readiness, check_exposure, listen, run_server, prepare_process
+from foretrail_services.server import Readiness, check_exposure, listen, prepare_process, run_server
 from foretrail_services.warm_up import warm_up
 from foretrail_stream.embedded import Feed
 from foretrail_stream.shard import Keeping, Shard

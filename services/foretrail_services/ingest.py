@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from foretrail_collector.follow import Follower
 from prometheus_client.core import Metric
 
 from foretrail.errors import InputError, StorageError
 from foretrail.identity import Identity
 from foretrail.records import Batch
 from foretrail_api.metrics import gauge
+from foretrail_collector.follow import Follower
 from foretrail_collector.posted import PostedEvent, PostedEvents
 from foretrail_collector.rotation import status_of
 from foretrail_collector.sources import STANDARD_INPUT
@@ -22,6 +22,7 @@ from foretrail_collector.spool import Spool
 from foretrail_services.server import Job, Readiness
 
 INLINE_BYTES = 8192  # a body that takes less time to decode than to hand to a thread and back
+AHEAD_BYTES = 128 << 20
 POLL_SECONDS = 0.1
 
 Deliver = Callable[[int], Awaitable[None]]
@@ -35,7 +36,7 @@ def check_logs(paths: Iterable[Path]) -> None:
 
 
 class Ingest:
-    """`deliver` is awaited with the spool's end after each commit, and before any sender is answered."""
+    """`deliver` is awaited with the spool's end before any sender is answered, and as logs are read."""
 
     def __init__(self, identity: Identity, spool: Spool, deliver: Deliver, readiness: Readiness) -> None:
         self._identity, self._spool, self._deliver, self._readiness = identity, spool, deliver, readiness
@@ -107,8 +108,13 @@ class Ingest:
         self._readiness.hold(reading)
 
         async def read_to_end() -> None:
+            # An event file is in memory while it is sorted. Spooling ahead frees that before the model grows.
+            delivered_size = self._spool.size
             while await asyncio.to_thread(follower.poll):
-                await self._deliver(self._spool.end)
+                if self._spool.size - delivered_size >= AHEAD_BYTES:
+                    await self._deliver(self._spool.end)
+                    delivered_size = self._spool.size
+                delivered_size = min(delivered_size, self._spool.size)  # the spool is trimmed meanwhile
             await self._deliver(self._spool.end)
 
         async def job() -> None:

@@ -7,7 +7,8 @@ from typing import Protocol
 from foretrail.errors import StorageError
 from foretrail_stream.shard import Shard
 
-READ_BATCHES = 64
+READ_BYTES = 1 << 20
+MAX_READ_BATCHES = 64
 
 
 class Log(Protocol):
@@ -33,6 +34,7 @@ class Feed:
             )
         self._log, self._shard = log, shard
         self._end = log.end
+        self._limit = 1  # batches in one read, which follows their size
         self._reading = asyncio.Lock()
 
     @property
@@ -45,9 +47,11 @@ class Feed:
         end = self._end = max(end, self._end)
         async with self._reading:
             while (offset := self._shard.offset) < end:
-                entries = await asyncio.to_thread(self._log.read, offset, READ_BATCHES)
+                entries = await asyncio.to_thread(self._log.read, offset, self._limit)
                 if not entries or entries[0][0] != offset:
                     raise StorageError(f"the log has lost offset {offset}")
+                largest = max(len(payload) for _, payload in entries)
+                self._limit = min(1 + READ_BYTES // (largest + 1), 2 * self._limit, MAX_READ_BATCHES)
                 await self._shard.apply(entries)
 
     async def trim(self) -> None:
