@@ -10,7 +10,7 @@ from foretrail.sessions import (
     VISITOR_WORDS,
     append_step,
     current_page,
-    has_session_id,
+    in_explicit_session,
     is_idle,
     situate,
     start_session,
@@ -37,7 +37,7 @@ def imagine(model: Model, visitor_key: int, asked: int) -> bool:
     else:
         clear_words(history, 0, VISITOR_WORDS)
     opened = visitor.used
-    if asked > 1 or (is_idle(visitor, now, model.settings[0].idle_seconds) and not has_session_id(visitor)):
+    if asked > 1 or (is_idle(visitor, now, model.settings[0].idle_seconds) and not in_explicit_session(visitor)):
         start_session(visitor)
         visitor.last_time = now
     last = current_page(history, 0)
@@ -53,7 +53,7 @@ def imagine(model: Model, visitor_key: int, asked: int) -> bool:
 
 @inline
 def report(model: Model, scores: Struct, texts: Struct) -> int:
-    """Writes out the best pages' scores and their texts, each text followed by the byte 0xFF, which UTF-8 never uses."""
+    """Writes out the best pages' scores and texts. Each text ends in the byte 0xFF, which UTF-8 never uses."""
     best, length = model.work[0].best, 0
     for rank in range(best.size):
         pages, at = site_row(model.merged.pages, model.own.pages, best.item[rank])
@@ -67,14 +67,18 @@ def report(model: Model, scores: Struct, texts: Struct) -> int:
 
 
 @kernel
-def answer_by_ranker(model: Model, visitor: int, asked: int, limit: int, scores: Struct, texts: Struct) -> tuple[bool, int]:
+def answer_by_ranker(
+    model: Model, visitor: int, asked: int, limit: int, scores: Struct, texts: Struct
+) -> tuple[bool, int]:
     known, work = imagine(model, visitor, asked), model.work[0]
     rank_by_ranker(model, work.history, work.situation, limit)
     return known, report(model, scores, texts)
 
 
 @kernel
-def answer_by_updm(model: Model, visitor: int, asked: int, limit: int, scores: Struct, texts: Struct) -> tuple[bool, int]:
+def answer_by_updm(
+    model: Model, visitor: int, asked: int, limit: int, scores: Struct, texts: Struct
+) -> tuple[bool, int]:
     known, work = imagine(model, visitor, asked), model.work[0]
     rank_by_updm(model, model.matrix, work.history, work.situation, limit)
     return known, report(model, scores, texts)

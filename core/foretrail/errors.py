@@ -13,7 +13,7 @@ class EventError(InputError):
     """A bad event in a batch. Lines count from 1; in a JSON array, a line is an element."""
 
     def __init__(self, problem: str, *, line: int | None = None, field: str | None = None) -> None:
-        place = ", ".join(filter(None, [line and f"line {line}", field and f"field '{field}'"]))
+        place = ", ".join(filter(None, [f"line {line}" if line else "", f"field '{field}'" if field else ""]))
         super().__init__(f"{place}: {problem}" if place else problem)
         self.line, self.field = line, field
 

@@ -23,6 +23,7 @@ from foretrail.prediction.updm import offer_row, rank_by_updm
 from foretrail.records import Batch, Kind, Records
 from foretrail.sessions import MOVE
 from foretrail.settings import Settings
+from foretrail.site import Counts
 
 MODEL_NAMES = ("static", "dynamic", "updm", "ranker")
 STATIC, DYNAMIC, UPDM, RANKER = range(len(MODEL_NAMES))
@@ -68,23 +69,23 @@ def tally_step(tally: Struct, best: Struct, page: int, size: float) -> None:
 
 
 @inline
-def score_step(model: Model, chains: Store, tallies: Struct, page: int, size: float) -> None:
+def score_baselines(model: Model, chains: Store, tallies: Struct, page: int, size: float) -> None:
     work = model.work[0]
     forget_numbers(work.updm.scores.pages)
     for chain in (STATIC, DYNAMIC):
         alpha = model.settings[0].alpha if chain == DYNAMIC else 1.0
-        at = counted_row(chains, row_key(chain, work.situation.trail[0]), model.counters[0].day, alpha)
+        at = counted_row(chains, row_key(chain, work.situation.trail[0]), day_of(model.counters[0].clock), alpha)
         start_best(work.best, 3)
         offer_row(model, model.visitors, work.situation, chains, at, 1.0)
         tally_step(tallies[chain], work.best, page, size)
     rank_by_updm(model, model.matrix, model.visitors, work.situation, 3)
     tally_step(tallies[UPDM], work.best, page, size)
-    rank_by_ranker(model, model.visitors, work.situation, 3)
-    tally_step(tallies[RANKER], work.best, page, size)
 
 
 @long_kernel
-def replay(model: Model, chains: Store, records: Records, texts: Texts, unscored: int, tallies: Struct) -> None:
+def replay(
+    model: Model, chains: Store, records: Records, texts: Texts, unscored: int, ranker_only: bool, tallies: Struct
+) -> None:
     for record in records:
         if record.kind != Kind.VIEW.value:
             continue
@@ -94,7 +95,10 @@ def replay(model: Model, chains: Store, records: Records, texts: Texts, unscored
             tally.bytes += scoring * float(record.bytes)
         if outcome == MOVE and source:
             if scoring:
-                score_step(model, chains, tallies, page, float(record.bytes))
+                rank_by_ranker(model, model.visitors, model.work[0].situation, 3)
+                tally_step(tallies[RANKER], model.work[0].best, page, float(record.bytes))
+                if not ranker_only:
+                    score_baselines(model, chains, tallies, page, float(record.bytes))
             else:
                 add_transition(chains, row_key(STATIC, source), page, 1.0, 0, 1.0)
             add_transition(chains, row_key(DYNAMIC, source), page, 1.0, day_of(record.time), model.settings[0].alpha)
@@ -118,18 +122,33 @@ def _score_of(tally: Struct) -> Score:
     )
 
 
+class Replay:
+    """A model that is scored as it learns."""
+
+    def __init__(self, settings: Settings, merged: Counts | None = None, *, ranker_only: bool = False) -> None:
+        self.model = new_model(settings, merged)
+        self.tallies = np.zeros(len(MODEL_NAMES), TALLY)
+        self._chains = new_store(2 * budget_of("matrix", settings))
+        self._ranker_only = ranker_only
+
+    def feed(self, batch: Batch, start: int, stop: int, unscored: int) -> None:
+        """Scoring begins once the model has learned `unscored` views."""
+        records = batch.records[start:stop]
+        replay(self.model, self._chains, records, texts_of(batch), unscored, self._ranker_only, self.tallies)
+
+
 def evaluate(
     batches: Sequence[Batch], settings: Settings | None = None, progress: Callable[[float], None] | None = None
 ) -> dict[str, Score]:
     """Each model's score. `progress` is told the share of the views that is done."""
-    settings = settings or Settings()
-    model, chains = new_model(settings), new_store(2 * budget_of("matrix", settings))
-    tallies, views = np.zeros(len(MODEL_NAMES), TALLY), sum(batch.views for batch in batches)
+    run, views = Replay(settings or Settings()), sum(batch.views for batch in batches)
     for batch in batches:
         for start in range(0, len(batch), SLICE):
-            replay(model, chains, batch.records[start : start + SLICE], texts_of(batch), views // 3, tallies)
+            run.feed(batch, start, start + SLICE, views // 3)
             if progress and views:
-                progress(model.counters["views"][0] / views)
-    if not tallies["steps"][0]:
-        raise InputError(f"nothing to score: in the last two thirds of {views:,} page views, no visit has a second page")
-    return {name: _score_of(tally) for name, tally in zip(MODEL_NAMES, tallies, strict=True)}
+                progress(run.model.counters["views"][0] / views)
+    if not run.tallies["steps"][0]:
+        raise InputError(
+            f"nothing to score: in the last two thirds of {views:,} page views, no visit has a second page"
+        )
+    return {name: _score_of(tally) for name, tally in zip(MODEL_NAMES, run.tallies, strict=True)}

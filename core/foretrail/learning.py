@@ -44,7 +44,6 @@ def learn_view(model: Model, record: Struct, texts: Texts, outcome: int) -> None
     counters.reloads += outcome == RELOAD
     counters.late += outcome == LATE
     counters.clock = max(counters.clock, time)
-    counters.day = day_of(counters.clock)
     if record.referrer >= 0:
         register(model.own.pages, texts, record.referrer)  # paths need its text
     page = page_at(model.own.pages, register(model.own.pages, texts, record.page))

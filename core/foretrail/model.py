@@ -21,8 +21,8 @@ BUDGET_SHARES = {"visitors": 0.42, "contexts": 0.22, "matrix": 0.16, "pages": 0.
 SMALLEST_STORE = 2**16
 
 COUNTERS = np.dtype(
-    [(name, "i8") for name in "views reloads late steps sessions scored top1_hits top3_hits day".split()]
-    + [(name, "f8") for name in ("clock", "recent_top1", "recent_top3")]
+    [(name, "i8") for name in ("views", "reloads", "late", "steps", "sessions", "scored", "top1_hits", "top3_hits")]
+    + [(name, "f8") for name in ("clock", "spent_until", "recent_top1", "recent_top3")]
 )
 SETTINGS = np.dtype([("alpha", "f8"), ("beta", "f8"), ("order", "i8"), ("idle_seconds", "f8")])
 WORK = np.dtype(

@@ -47,7 +47,7 @@ class PathWindow:
         self.as_of = as_of
         self._text_of = text_of
         thinned = np.flatnonzero(rings["thinned_until"] > max(start, -1))
-        self._heaviest = THINNING ** (int(thinned.max(initial=-1)) + 1)
+        self._heaviest: int = THINNING ** (int(thinned.max(initial=-1)) + 1)
         self._levels = []
         for ring in rings:
             kept = entries.reshape(-1, ENTRY_WORDS)[ring["start"] :][: min(ring["written"], ring["capacity"])]

@@ -70,8 +70,13 @@ def is_idle(visitor: Struct, time: float, idle_seconds: float) -> bool:
 
 
 @inline
-def has_session_id(visitor: Struct) -> bool:
-    return bool(visitor.ids[0] and visitor.numbers[0] == visitor.session)
+def has_session_ids(visitor: Struct) -> bool:
+    return bool(visitor.ids[0])
+
+
+@inline
+def in_explicit_session(visitor: Struct) -> bool:
+    return bool(has_session_ids(visitor) and visitor.numbers[0] == visitor.session)
 
 
 @inline
@@ -92,7 +97,7 @@ def join_session(visitor: Struct, session_id: int, time: float, idle_seconds: fl
         found += 1
     if visitor.ids[found] == mark:
         visitor.session = visitor.numbers[found]
-    elif has_session_id(visitor) or is_idle(visitor, time, idle_seconds):
+    elif in_explicit_session(visitor) or is_idle(visitor, time, idle_seconds):
         start_session(visitor)
     for later in range(found, 0, -1):
         visitor.ids[later], visitor.numbers[later] = visitor.ids[later - 1], visitor.numbers[later - 1]
@@ -107,7 +112,7 @@ def latest_step(visitors: Words, at: int, before: int, page: int) -> int:
         step = step_of(visitors, at, position)
         if step.session == visitor.session and (not page or step.page == page):
             return position
-        if step.session < visitor.session and not visitor.ids[0]:  # without ids, sessions do not interleave
+        if step.session < visitor.session and not has_session_ids(visitor):  # without ids, sessions do not interleave
             break
     return -1
 

@@ -38,7 +38,9 @@ def long_kernel(function: Function) -> Function:
 
 def routine(function: Function) -> Function:
     """Compiles a function that only compiled code calls."""
-    return cast(Function, _with_plain_integers(numba.njit(no_cpython_wrapper=True, forceinline=False, **_OPTIONS)(function)))
+    return cast(
+        Function, _with_plain_integers(numba.njit(no_cpython_wrapper=True, forceinline=False, **_OPTIONS)(function))
+    )
 
 
 def inline(function: Function) -> Function:

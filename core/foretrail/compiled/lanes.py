@@ -20,7 +20,7 @@ _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FAST = ("contract", "nsz")
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
+class _LanesType(types.Type):
     pass
 
 

@@ -14,9 +14,23 @@ from foretrail.compiled.intrinsics import Words, prefetch, struct_reader
 
 Store = Words
 
-_HEADER_FIELDS = "index index_size ring size head tail filled live reach rows evicted queued".split()
-HEADER = np.dtype([(name, "i8") for name in _HEADER_FIELDS])
-QUEUE = len(_HEADER_FIELDS)  # where the queue starts
+HEADER = np.dtype(
+    [
+        ("index", "i8"),  # where the index starts
+        ("index_size", "i8"),
+        ("ring", "i8"),  # where the ring starts
+        ("size", "i8"),
+        ("head", "i8"),
+        ("tail", "i8"),
+        ("filled", "i8"),  # words from tail to head
+        ("live", "i8"),  # those of them that have not moved away
+        ("reach", "i8"),  # how far the head has ever come
+        ("rows", "i8"),
+        ("evicted", "i8"),
+        ("queued", "i8"),
+    ]
+)
+QUEUE = HEADER.itemsize // 8  # where the queue starts
 
 # Every row starts with these. `key` is zero once the row has moved away; `used` counts whatever follows.
 ROW_FIELDS = [("key", "i8"), ("words", "i4"), ("used", "i2"), ("heat", "i1"), ("changed", "i1")]

@@ -16,9 +16,11 @@ MINUTE, DAY = 60.0, 86400.0
 # The first contexts are the whole site's, one for each scale of popularity.
 POPULAR = len(POPULARITY_HALF_LIVES)
 LAST_NOW, LAST_TODAY, LAST_EVER, LAST_TWO, LAST_THREE, BEFORE_LAST, LAST_AND_DWELL, WAY_IN = range(POPULAR, POPULAR + 8)
-CONTEXTS = WAY_IN + 1
+# The last two only read the rows of others: where else the page before leads, and what comes two steps on.
+SIBLINGS, TWO_AHEAD = WAY_IN + 1, WAY_IN + 2
+CONTEXTS = TWO_AHEAD + 1
 HALF_LIVES = np.array(
-    [*POPULARITY_HALF_LIVES, 30 * MINUTE, DAY, 180 * DAY, 30 * DAY, 30 * DAY, 7 * DAY, 7 * DAY, 30 * DAY]
+    [*POPULARITY_HALF_LIVES, 30 * MINUTE, DAY, 180 * DAY, 90 * DAY, 90 * DAY, 30 * DAY, 30 * DAY, 30 * DAY]
 )
 WIDTHS = np.array([32, 32, 16, 32, 32, 32, 16, 16, 16, 16, 16])
 MAX_WIDTH = 32
@@ -63,17 +65,19 @@ def name_contexts(keys: Words, situation: Struct) -> None:
     keys[BEFORE_LAST] = context_key(BEFORE_LAST, second) if second else 0
     keys[LAST_AND_DWELL] = context_key(LAST_AND_DWELL, mix(last, dwell_class(situation.dwell))) if second else 0
     keys[WAY_IN] = context_key(WAY_IN, last) if last else 0
+    keys[SIBLINGS] = context_key(LAST_EVER, second) if second else 0
+    keys[TWO_AHEAD] = context_key(BEFORE_LAST, last) if last else 0
 
 
 @inline
 def expect_contexts(contexts: Store, keys: Words) -> None:
-    for context in range(POPULAR, CONTEXTS):
+    for context in range(POPULAR, WAY_IN):
         expect(contexts, keys[context])
 
 
 @inline
 def expect_context_rows(contexts: Store, keys: Words) -> None:
-    for context in range(POPULAR, CONTEXTS):
+    for context in range(POPULAR, WAY_IN):
         expect_row(contexts, keys[context])
 
 

@@ -7,7 +7,7 @@ from foretrail.compiled import Struct, inline, routine
 from foretrail.compiled.intrinsics import Words
 from foretrail.compiled.lanes import LANES, store
 from foretrail.compiled.ranking import ABSENT, enrol, forget_numbers, number_of, numbering
-from foretrail.prediction.contexts import CONTEXTS, HALF_LIVES, context_at, successor_of
+from foretrail.prediction.contexts import CONTEXT_BITS, CONTEXTS, HALF_LIVES, context_at, successor_of
 from foretrail.sessions import step_of, visitor_at
 from foretrail.site import site_row
 
@@ -58,7 +58,8 @@ def gather_site(pool: Struct, model: Struct) -> None:
             continue
         row = context_at(contexts, at)
         pool.totals[context] = row.total
-        pool.masses[context] = row.total * fade(max(model.counters[0].clock - row.stamp, 0.0), HALF_LIVES[context])
+        half_life = HALF_LIVES[row.key & CONTEXT_BITS]
+        pool.masses[context] = row.total * fade(max(model.counters[0].clock - row.stamp, 0.0), half_life)
         for rank in range(row.used):
             successor = successor_of(contexts, at, rank)
             pool.counts[admit(pool, successor.page), context] = successor.weight

@@ -16,7 +16,6 @@ CANDIDATES = 40
 # What is known about a candidate: its count in each kind of evidence, then these. Flags are 0 or YES.
 (
     PRIOR,
-    PRIOR_RANK,
     VISITED,
     STEPS_AGO,
     SECONDS_AGO,
@@ -27,7 +26,6 @@ CANDIDATES = 40
     TREND,
     SAME_FOLDER,
     NEWER_THAN_LAST,
-    VISIT_SPAN,
 ) = range(KINDS, LANES)
 # Its features are the root of its share in each kind of evidence, then the logarithms of all the above.
 FIRST_LOGARITHM = (KINDS + 1) // 2 * 2
@@ -40,7 +38,7 @@ YES = 15.0  # whose logarithm, as taken here, is 1
 
 # How far each kind of evidence is trusted before any training: little for mere popularity.
 TRUST = np.zeros(LANES, np.float32)
-TRUST[:KINDS] = [0.1, 0.1, 0.1, 0.5, 0.5, 1, 1, 1, 0.25, 0.25, 0.25, 0.25, 0.1, 0.1, 1, 1, 0.25, 0.25, 0.25]
+TRUST[:KINDS] = [0.1, 0.1, 0.1, 0.5, 0.5, 1, 1, 1, 0.25, 0.25, 0.25, 0.25, 0.25, 0.25, 0.1, 0.1, 1, 1, 0.25, 0.25, 0.25]
 LEAST_CONFIDENCE = 0.1  # in evidence that has faded during a long silence
 
 BANDS, BANDS_PER_DOUBLING, HIGHEST_PRIOR = 96, 4, 8.0
@@ -51,11 +49,12 @@ QUESTION = np.dtype(
         ("size", "i8"),
         ("page", "i8", CANDIDATES),
         ("number", "i4", CANDIDATES),  # in the pool
-        ("prior", "f4", CANDIDATES),
+        ("votes", "f4", (CANDIDATES, LANES)),  # what each kind of evidence adds to the prior
         ("facts", "f4", (CANDIDATES, LANES)),
         ("features", "f4", (CANDIDATES, FEATURES)),
         ("circumstances", "f4", LANES),
         ("to_share", "f4", LANES),
+        ("to_prior", "f4", LANES),
         ("priors", "f4", POOL_SIZE),  # this and the next by number in the pool
         ("next_in_band", "i4", POOL_SIZE),
         ("first_in_band", "i4", BANDS),
@@ -76,12 +75,13 @@ def sort_by_prior(question: Struct, pool: Struct) -> None:
     to_share = where_positive(totals, every(1) / larger(totals, 1e-30))
     to_prior = to_share * load(TRUST) * larger(masses / (masses + 1), LEAST_CONFIDENCE)
     store(question.to_share, to_share)
+    store(question.to_prior, to_prior)
     for band in range(BANDS):
         question.first_in_band[band] = END
     for number in range(pool.pages.size - 1, -1, -1):
         prior = question.priors[number] = total(load(pool.counts[number]) * to_prior)
         below_highest = np.float32(HIGHEST_PRIOR).view(np.int32) - np.float32(prior).view(np.int32)
-        band = min(max(below_highest * BANDS_PER_DOUBLING >> 23, 0), BANDS - 1)
+        band = min(max(int(below_highest) * BANDS_PER_DOUBLING >> 23, 0), BANDS - 1)
         question.next_in_band[number], question.first_in_band[band] = question.first_in_band[band], number
 
 
@@ -101,18 +101,20 @@ def note_visits(facts: Struct, pool: Struct, number: int, visitors: Words, at: i
     visitor, position = visitor_at(visitors, at), pool.last_visit[number]
     if position >= 0:
         facts[VISITED], facts[STEPS_AGO] = YES, visitor.used - position
-        facts[SECONDS_AGO] = max(visitor.last_time - step_of(visitors, at, position).time, 0.0) / 16
-        facts[VISIT_SPAN] = position - pool.first_visit[number]
+        latest = step_of(visitors, at, visitor.used - 1)
+        facts[SECONDS_AGO] = (latest.time - step_of(visitors, at, position).time) / 16
 
 
 @inline
-def describe_situation(question: Struct, pool: Struct, visitor: Struct, situation: Struct, last_page_age: float) -> None:
+def describe_situation(
+    question: Struct, pool: Struct, visitor: Struct, situation: Struct, last_page_age: float
+) -> None:
     facts = question.circumstances
     store(facts, root(load(pool.masses)))
     facts[CONSTANT], facts[DEEP], facts[SESSIONS] = YES, YES * situation.deep, visitor.sessions
     facts[AT_START], facts[ON_FIRST_PAGE] = YES * (not situation.trail[0]), YES * (not situation.trail[1])
     facts[DWELL], facts[LAST_PAGE_AGE] = max(situation.dwell, 0) / 4, np.sqrt(last_page_age / 600)
-    facts[BEST_PRIOR] = 8 * question.prior[0] if question.size else 0.0
+    facts[BEST_PRIOR] = 8 * question.priors[question.number[0]] if question.size else 0.0
     store(facts, logarithm(load(facts)))
 
 
@@ -139,14 +141,16 @@ def describe_candidates(question: Struct, pool: Struct, model: Struct, visitors:
         store(facts, 0)
         note_popularity(facts, pool.counts[number], pool, page, now)
         note_visits(facts, pool, number, visitors, situation.visitor)
-        facts[PRIOR], facts[PRIOR_RANK] = 64 * question.priors[number], rank
+        facts[PRIOR] = 64 * question.priors[number]
         facts[WAS_SECOND], facts[WAS_THIRD] = YES * (key == situation.trail[1]), YES * (key == situation.trail[2])
         facts[SAME_FOLDER], facts[NEWER_THAN_LAST] = YES * (page.folder == folder), YES * (page.first_seen > first_seen)
-        question.page[rank], question.prior[rank], question.number[rank] = key, question.priors[number], number
+        question.page[rank], question.number[rank] = key, number
         rank += 1
     question.size = rank
     for rank in range(question.size):
-        shares = load(pool.counts[question.number[rank]]) * load(question.to_share)
+        counts = load(pool.counts[question.number[rank]])
+        shares = counts * load(question.to_share)
+        store(question.votes[rank], counts * load(question.to_prior))
         store(question.features[rank], root(shares))
         known = shares * load(pool.masses) + load(question.facts[rank])
         store(question.features[rank, FIRST_LOGARITHM:], logarithm(known))

@@ -1,11 +1,12 @@
 """The ranker's network, trained online by Adagrad.
 
     hidden(c)   = relu(features(c) · W + circumstances · V)
-    logit(c)    = log prior(c) + hidden(c) · u
+    trust       = exp(asinh(circumstances · G)), one factor for each kind of evidence
+    logit(c)    = log(votes(c) · trust) + hidden(c) · u
     logit(none) = log NONE_PRIOR + relu(circumstances · V) · n
 
-A softmax over the candidates and "none of these" gives the probabilities. u and n start at zero, so an untrained
-network follows the evidence as it stands.
+A softmax over the candidates and "none of these" gives the probabilities. u, n and G start at zero, so an
+untrained network follows the evidence as it stands.
 """
 
 import numpy as np
@@ -16,15 +17,16 @@ from foretrail.prediction.features import CANDIDATES, CIRCUMSTANCES, FEATURES
 
 HIDDEN = LANES
 LEARNING_RATE = 0.05
-FIRST_SPREAD = 0.15
-FIRST_SQUARES = 0.1
+FIRST_SPREAD = 0.2
+FIRST_SQUARES = 0.25
 KEEP_SQUARES = 1 - 2.0**-17  # so that learning never quite stops
 AVERAGING = 500
 NONE_PRIOR, LEAST_PRIOR = 0.3, 1e-4
 
-# The weights are one matrix, with the rows W, V, u and n.
+# The weights are one matrix, with the rows W, V, u, n and G.
 V, U, N = FEATURES, FEATURES + CIRCUMSTANCES, FEATURES + CIRCUMSTANCES + 1
-ROWS = N + 1
+G = N + 1
+ROWS = G + CIRCUMSTANCES
 
 NETWORK = np.dtype(
     [
@@ -37,6 +39,8 @@ NETWORK = np.dtype(
 PASS = np.dtype(
     [
         ("shared", "f4", HIDDEN),
+        ("trust", "f4", LANES),
+        ("prior", "f4", CANDIDATES),
         ("hidden", "f4", (CANDIDATES, HIDDEN)),
         ("gradient", "f4", (ROWS, HIDDEN)),
         ("probability", "f4", CANDIDATES + 2),  # "none of these" comes after the last candidate
@@ -59,10 +63,13 @@ def odds(prior: float, hidden: Struct, output: Struct) -> float:
 
 @routine
 def forward(state: Struct, weights: Struct, question: Struct) -> None:
-    shared = every(0)
+    shared = gate = every(0)
     for circumstance in range(CIRCUMSTANCES):
         shared = shared + load(weights[V + circumstance]) * question.circumstances[circumstance]
+        gate = gate + load(weights[G + circumstance]) * question.circumstances[circumstance]
+    trust = gate + root(gate * gate + 1)
     store(state.shared, shared)
+    store(state.trust, trust)
     for pair in range(0, question.size, 2):  # two at a time keep the processor's multipliers busy
         first = second = shared
         for feature in range(FEATURES):
@@ -73,7 +80,8 @@ def forward(state: Struct, weights: Struct, question: Struct) -> None:
         store(state.hidden[pair + 1], second)
     all_odds = state.probability[question.size] = odds(NONE_PRIOR, state.shared, weights[N])
     for candidate in range(question.size):
-        state.probability[candidate] = odds(question.prior[candidate] + LEAST_PRIOR, state.hidden[candidate], weights[U])
+        prior = state.prior[candidate] = total(load(question.votes[candidate]) * trust) + LEAST_PRIOR
+        state.probability[candidate] = odds(prior, state.hidden[candidate], weights[U])
         all_odds += state.probability[candidate]
     for option in range(question.size + 1):
         state.probability[option] *= 1 / all_odds
@@ -85,14 +93,19 @@ def backward(state: Struct, weights: Struct, question: Struct, answer: int) -> N
     gradient, errors, shared = state.gradient, state.probability, load(state.shared)
     errors[answer] -= 1
     store(gradient[N], larger(shared, 0) * errors[question.size])
-    shared_blame, output = where_positive(shared, load(weights[N]) * errors[question.size]), every(0)
+    shared_blame = where_positive(shared, load(weights[N]) * errors[question.size])
+    output = trust_blame = every(0)
     for candidate in range(question.size):
         hidden = load(state.hidden[candidate])
         blame = where_positive(hidden, load(weights[U]) * errors[candidate])
         output, shared_blame = output + larger(hidden, 0) * errors[candidate], shared_blame + blame
+        trust_blame = trust_blame + load(question.votes[candidate]) * (errors[candidate] / state.prior[candidate])
         store(state.hidden[candidate], blame)
     store(gradient[U], output)
+    squared = load(state.trust) * load(state.trust)
+    gate_blame = trust_blame * squared * 2 / (squared + 1)
     for circumstance in range(CIRCUMSTANCES):
+        store(gradient[G + circumstance], gate_blame * question.circumstances[circumstance])
         store(gradient[V + circumstance], shared_blame * question.circumstances[circumstance])
     for pair in range(0, FEATURES, 2):
         first = second = every(0)

@@ -12,9 +12,11 @@ from foretrail.prediction.features import QUESTION, describe_candidates, sort_by
 from foretrail.prediction.network import PASS, backward, descend, forward
 
 # The first steps all train the network. After them a thinning sample does, as the weights settle.
+# A quiet site can afford more, so it also earns a training step for every so many seconds of event time.
 TRAIN_ON_ALL = 20_000
 LEAST_TRAINING_RATE = 1 / 16
 ENTRY_TRAINING_RATE = 1 / 8  # a session's first page is seldom asked for
+SECONDS_A_TRAINING, MOST_SAVED_SECONDS = 30, 86400
 RECENT_SCORES = 2000
 
 RANKER_WORK = np.dtype([("pool", POOL), ("question", QUESTION), ("state", PASS)])
@@ -44,11 +46,16 @@ def rank_by_ranker(model: Struct, visitors: Words, situation: Struct, limit: int
 
 @inline
 def should_train(counters: Struct, situation: Struct) -> bool:
-    """A draw that depends only on how many views came before."""
-    rate = max(TRAIN_ON_ALL / (counters.steps + 1), LEAST_TRAINING_RATE)
+    """A draw that depends only on the events before this one."""
+    counters.spent_until = max(counters.spent_until, counters.clock - MOST_SAVED_SECONDS)
+    earned = counters.spent_until + SECONDS_A_TRAINING <= counters.clock
+    rate = 1.0 if earned else min(max(TRAIN_ON_ALL / (counters.steps + 1), LEAST_TRAINING_RATE), 1.0)
     if not situation.trail[0]:
-        rate = min(rate, 1.0) * ENTRY_TRAINING_RATE
-    return (mix(counters.views, 0) >> 32 & 0xFFFF) < rate * 0x10000
+        rate *= ENTRY_TRAINING_RATE
+    chosen = (mix(counters.views, 0) >> 32 & 0xFFFF) < rate * 0x10000
+    if chosen and earned:
+        counters.spent_until += SECONDS_A_TRAINING
+    return chosen
 
 
 @inline

@@ -26,12 +26,12 @@ from foretrail.compiled.ranking import (
     would_place,
 )
 from foretrail.compiled.store import Store
-from foretrail.prediction.matrix import cell_of, cells_in, matrix_row_at, row_for, share_of
-from foretrail.sessions import has_opened, step_of, visitor_at
+from foretrail.prediction.matrix import cell_of, cells_in, day_of, matrix_row_at, row_for, share_of
+from foretrail.sessions import has_opened, has_session_ids, step_of, visitor_at
 from foretrail.site import site_row
 
 MAX_SCORED = 16384
-NEGLIGIBLE = 1e-12
+NEGLIGIBLE = 1e-10
 TIE_BREAK = 2.0**-50  # for each update of a row: of equal counts, the one reached first leads
 
 SCORES = np.dtype([("pages", numbering(MAX_SCORED)), ("value", "f8", MAX_SCORED)])
@@ -58,12 +58,16 @@ def add_perception(scores: Struct, visitors: Words, at: int, beta: float) -> Non
         if weight > NEGLIGIBLE:
             add_score(scores, step.page, weight)
             total += weight
+        elif not has_session_ids(visitor):  # so sessions do not interleave, and the rest weigh still less
+            break
     for number in range(scores.pages.size):
         scores.value[number] /= 2 * total
 
 
 @routine
-def add_walks(work: Struct, matrix: Store, page: int, steps: int, weight: float, deep: int, day: int, alpha: float) -> None:
+def add_walks(
+    work: Struct, matrix: Store, page: int, steps: int, weight: float, deep: int, day: int, alpha: float
+) -> None:
     """Adds `weight` times a row of P to the power `steps`. Each walk goes on from its BEST_SIZE likeliest pages."""
     frontier = work.frontier
     start_best(frontier, BEST_SIZE)
@@ -110,7 +114,7 @@ def offer_row(model: Struct, visitors: Words, situation: Struct, matrix: Store, 
 def rank_by_updm(model: Struct, matrix: Store, visitors: Words, situation: Struct, limit: int) -> None:
     """Leaves the best pages that may be named in `work.best`."""
     settings, best, work = model.settings[0], model.work[0].best, model.work[0].updm
-    day, scores = model.counters[0].day, work.scores
+    day, scores = day_of(model.counters[0].clock), work.scores
     forget_numbers(scores.pages)
     weight, order = 1.0, 1
     if situation.deep and situation.trail[0]:

@@ -1,0 +1,72 @@
+"""`foretrail evaluate`."""
+
+import json
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from foretrail_services.commands.inputs import AsJson, Data, Files, read_with_progress
+
+if TYPE_CHECKING:
+    from foretrail.evaluation import Score
+
+_TITLES = {"static": "Static Markov", "dynamic": "Dynamic Markov", "updm": "UPDM", "ranker": "Ranker"}
+_COLUMNS = {
+    "top1": "Top-1",
+    "top3": "Top-3",
+    "pa": "PA",
+    "fc": "FC",
+    "confidence": "Confidence",
+    "calibration_error": "Calibration error",
+}
+
+
+def evaluate(
+    files: Files = None,
+    data: Data = None,
+    as_json: AsJson = False,
+    alpha: Annotated[float | None, Option(help="UPDM's daily decay of transitions.  [default: 0.95]")] = None,
+    beta: Annotated[float | None, Option(help="UPDM's decay of a visitor's past sessions.  [default: 0.85]")] = None,
+    order: Annotated[int | None, Option(help="How many of the last pages UPDM looks at.  [default: 1]")] = None,
+) -> None:
+    """Replay traffic and show how well each model predicts the next page.
+
+    The first third of the views only teaches. After that, each step is predicted before it is learned.
+    """
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from foretrail import evaluation
+    from foretrail_services.config import Config
+
+    settings = Config.load(alpha=alpha, beta=beta, order=order).model_settings()
+    batches = list(read_with_progress(files, data))
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Preparing the models (up to half a minute, the first time)", total=None)
+        scores = evaluation.evaluate(
+            batches, settings, lambda done: bar.update(task, description="Replaying", total=1, completed=done)
+        )
+    if as_json:
+        print(json.dumps({"models": {name: asdict(score) for name, score in scores.items()}}, indent=2))
+    else:
+        _print_table(scores)
+
+
+def _print_table(scores: "dict[str, Score]") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    table = Table("Model", *(Column(title, justify="right") for title in _COLUMNS.values()), box=box.SIMPLE_HEAD)
+    table.title = f"Next-page accuracy over {scores['ranker'].steps:,} steps"
+    for name, score in scores.items():
+        values = (getattr(score, column) for column in _COLUMNS)
+        table.add_row(_TITLES[name], *("-" if value is None else f"{value:.1%}" for value in values))
+    console = Console(highlight=False)
+    console.print(table)
+    console.print(
+        "PA is the share of first predictions that came true, and FC the share of bytes that they covered. "
+        "Confidence is their mean probability, which should be near PA."
+    )

@@ -1,0 +1,73 @@
+import pytest
+
+from foretrail import Engine, Event, InputError, Settings
+from foretrail.shares import BUCKETS, CONTEXTS, TABLES, MergedView, Share
+from tests.core.reference import START, simulate
+
+SMALL = Settings(memory_mb=16)
+
+
+def cluster(shards=3):
+    view = MergedView(shards, SMALL)
+    return view, [Engine(SMALL, merged=view.counts) for _ in range(shards)]
+
+
+def exchange(view, engines):
+    for partition, engine in enumerate(engines):
+        for table in range(len(TABLES)):
+            while rows := Share(engine.model.own).take_changed(table):
+                view.replace(partition, table, rows)
+
+
+def test_three_visitors_on_three_shards_make_a_page_public():
+    view, engines = cluster()
+    for partition, engine in enumerate(engines):
+        assert engines[0].predict(page="/") == []
+        engine.observe_many([Event(START, "/", f"u{partition}"), Event(START + 1, "/next", f"u{partition}")])
+        exchange(view, engines)
+    assert [engine.predict(page="/")[0].page for engine in engines] == ["/next"] * 3
+
+
+def test_a_share_that_arrives_twice_counts_once():
+    view, engines = cluster()
+    engines[0].observe_many(Event(START + n, page, user) for user in "ab" for n, page in enumerate(["/", "/next"]))
+    for table in range(len(TABLES)):
+        rows = Share(engines[0].model.own).take_changed(table)
+        view.replace(0, table, rows)
+        view.replace(0, table, rows)
+    assert engines[1].predict(page="/") == []
+
+
+def test_shares_add_up_to_one_shards_counts():
+    """Untrained engines answer from the counts alone."""
+    events = simulate(0, 3000, users=30, untidy=False)
+    (view, engines), (whole_view, [whole]) = cluster(), cluster(1)
+    whole.observe_many(events)
+    for partition, engine in enumerate(engines):
+        engine.observe_many(event for event in events if int(event.user[1:]) % 3 == partition)
+    exchange(view, engines)
+    exchange(whole_view, [whole])
+    parts, one = (dict(Engine(merged=each.counts).predict(page="/p1", k=6)) for each in (view, whole_view))
+    assert len(one) == 6
+    assert parts == pytest.approx(one, abs=0.02)
+
+
+def test_buckets_bring_a_new_node_up_to_date():
+    view, [engine] = cluster(1)
+    engine.observe_many(simulate(0, 5000, users=50, pages=200))
+    late = MergedView(1, SMALL)
+    for table in range(len(TABLES)):
+        for bucket in range(BUCKETS):
+            rows = Share(engine.model.own).bucket(table, bucket)
+            late.replace(0, table, rows)
+    exchange(view, [engine])
+    first, second = Engine(merged=view.counts), Engine(merged=late.counts)
+    for page in range(200):
+        assert first.predict(trail=["/p0", f"/p{page}"]) == second.predict(trail=["/p0", f"/p{page}"]) != []
+
+
+def test_a_damaged_share_is_refused():
+    view, engines = cluster()
+    engines[0].observe_many(simulate(0, 50))
+    with pytest.raises(InputError, match="damaged"):
+        view.replace(0, CONTEXTS, Share(engines[0].model.own).take_changed(CONTEXTS)[:-8])
