@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from foretrail.errors import ForetrailError
+from foretrail_services.commands.evaluate import evaluate
 from foretrail_services.commands.serve import serve
 
 app = typer.Typer(
@@ -16,6 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(serve)
+app.command()(evaluate)
 
 
 def _print_version(wanted: bool) -> None:
