@@ -8,6 +8,7 @@ import typer
 from foretrail.errors import ForetrailError
 from foretrail_services.commands.evaluate import evaluate
 from foretrail_services.commands.serve import serve
+from foretrail_services.commands.stats import stats
 
 app = typer.Typer(
     help="Learns how people move through a web site and says what they will ask for next.",
@@ -17,6 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(serve)
+app.command()(stats)
 app.command()(evaluate)
 
 
