@@ -36,7 +36,7 @@ class Texts(NamedTuple):
 
     def map(self, judge: Callable[[str], Any], dtype: DTypeLike) -> NDArray[Any]:
         """Each row's verdict, with one call for each distinct value."""
-        return np.array([judge(value) for value in self.values], dtype)[self.codes]
+        return np.array([judge(value) for value in self.values], dtype).take(self.codes)
 
     def at(self, rows: Rows) -> list[str]:
         values = self.values

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from foretrail.records import NO_TEXT, RECORD, TEXT_FIELDS, Batch, blank_records
+from foretrail_collector.columns import Rows
 
 BATCH_ROWS = 16_384
 LOG_WINDOW_SECONDS = 30 * 60
@@ -36,13 +37,17 @@ class Pile:
         return Batch(records, list(self._places), dict(self._skipped))
 
 
-def in_time_order(batch: Batch, *, start: int = 0, stop: int | None = None) -> Iterator[Batch]:
-    """The batch, sorted and cut to a bounded size. The first part carries all that was skipped."""
-    order = np.argsort(batch.records["time"], kind="stable")[:stop]
+def in_parts(batch: Batch, order: Rows | None = None, start: int = 0) -> Iterator[Batch]:
+    """These rows of the batch, or all, in parts of bounded size. The first part carries all that was skipped."""
+    order = np.arange(len(batch)) if order is None else order
     for first in range(start, max(len(order), bool(batch.skipped)), BATCH_ROWS):
         part = batch.take(order[first : first + BATCH_ROWS])
         part.skipped = {} if first else batch.skipped
         yield part
+
+
+def in_time_order(batch: Batch, *, start: int = 0, stop: int | None = None) -> Iterator[Batch]:
+    return in_parts(batch, np.argsort(batch.records["time"], kind="stable")[:stop], start)
 
 
 def split_at(batch: Batch, time: float) -> tuple[list[Batch], Batch]:

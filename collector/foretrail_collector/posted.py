@@ -78,7 +78,7 @@ class PostedEvents:
     def decode(self, body: bytes, *, now: float) -> Batch:
         """One batch in time order, from JSON Lines, a JSON array or one object. Any bad event raises EventError."""
         start = content.end() if (content := _CONTENT.match(body)) else 0
-        checked = []
+        checked: list[Requests] = []
         for events, line_of in (_array if body.startswith(b"[", start) else _lines)(body, start):
             if checked:
                 _let_others_run()

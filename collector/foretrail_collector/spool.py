@@ -36,6 +36,7 @@ class Spool:
     def __init__(self, path: str | Path, max_bytes: int = DEFAULT_MAX_BYTES) -> None:
         self.path, self.max_bytes = Path(path), max_bytes
         self._lock = threading.Lock()
+        self._start = self._end = self._size = 0
         with self._guarded():
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._database = sqlite3.connect(self.path, check_same_thread=False)

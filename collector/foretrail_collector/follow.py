@@ -1,0 +1,240 @@
+"""Reads a file into the spool and follows it, counting each line once whatever happens to the process or the file.
+
+1. A piece of the file is cleaned.
+2. Its batches and the position after it go into the spool in one transaction. Records that are being held back for
+   sorting are part of the position.
+3. After any failure, or a restart, everything in memory is dropped and rebuilt from the stored position.
+"""
+
+import logging
+import os
+import time
+from collections.abc import Generator, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+import msgspec
+
+from foretrail.errors import InputError, StorageError
+from foretrail.identity import Identity
+from foretrail.records import Batch
+from foretrail_collector.cleaning import Cleaner
+from foretrail_collector.ordering import LogSorter, Pile, in_parts, in_time_order
+from foretrail_collector.problems import Problems
+from foretrail_collector.referrers import Evidence
+from foretrail_collector.rotation import rotated_copies, status_of
+from foretrail_collector.sources import IDLE_SECONDS, STANDARD_INPUT, Mark, Source, TruncatedError, open_source
+from foretrail_collector.spool import Spool
+
+POSITION_VERSION = 1
+
+_REOPENING_SECONDS = 0.25  # how long a server's other processes may go on writing to a renamed log
+
+logger = logging.getLogger(__name__)
+
+_Steps = Generator[bool, None, None]  # after each bounded step, whether there is more to do now
+
+
+class _Pass(msgspec.Struct):
+    """An event file that is partly in the spool. Sorting it again gives the same order."""
+
+    end: Mark
+    now: float
+    stored: int = 0
+
+
+class _Position(msgspec.Struct):
+    version: int = POSITION_VERSION
+    mark: Mark = Mark()
+    held: bytes = b""
+    hosts: dict[int, Evidence] = {}
+    unfinished: _Pass | None = None
+    finished: tuple[int, int] | None = None  # the size and time of change of a file that is read only once
+
+
+class Follower:
+    """Plain logs are followed. Compressed and event files are read once, and again only for what is added to them."""
+
+    def __init__(self, path: str | Path, identity: Identity, spool: Spool, problems: Problems | None = None) -> None:
+        self.problems = problems or Problems()
+        self._reader = _Reader(Path(path), identity, spool, self.problems)
+        self._steps: _Steps | None = None
+        self._shown = len(self.problems.first)
+
+    def poll(self) -> bool:
+        """Stores the next piece, and says whether there is more for now. It may be called again after an error."""
+        steps, self._steps = self._steps or self._reader.follow(), None
+        has_more = next(steps)
+        self._steps = steps
+        for problem in self.problems.first[self._shown :]:
+            logger.warning("skipped %s", problem)
+        self._shown = len(self.problems.first)
+        return has_more
+
+    def close(self) -> None:
+        if self._steps:
+            self._steps.close()
+        self._steps = None
+
+
+class _Reader:
+    def __init__(self, path: Path, identity: Identity, spool: Spool, problems: Problems) -> None:
+        self._path, self._identity, self._spool, self._problems = path, identity, spool, problems
+        self._key = str(path.parent.resolve() / path.name)  # the file itself may be a link that moves
+        self._position = _Position()
+        self._is_live = False  # the backlog has been read
+
+    def follow(self) -> _Steps:
+        while True:
+            self._load()
+            with suppress(TruncatedError):
+                yield from self._follow_from_position()
+
+    def _follow_from_position(self) -> _Steps:
+        while self._is_waiting():
+            self._is_live = True
+            yield False
+        source = self._find_marked()
+        while True:
+            with closing(source):
+                yield from (self._read_log if source.is_log else self._read_events)(source)
+                if not source.is_regular:  # a pipe has nothing more to give
+                    while True:
+                        yield False
+                status, is_current = source.status(), source.name == str(self._path)
+                if is_current and not (source.can_grow and source.offset):
+                    if source.can_grow:
+                        self._is_live = True
+                        yield False
+                    return
+            source = yield from self._next_after(status)
+
+    def _is_waiting(self) -> bool:
+        """Whether the file is away, unchanged since it was read once, or being written again."""
+        if not (status := status_of(self._path)):
+            return self._is_live
+        if self._position.finished is None:
+            return False
+        is_settling = self._is_live and 0 <= time.time() - status.st_mtime < IDLE_SECONDS
+        return is_settling or self._position.finished == (status.st_size, status.st_mtime_ns)
+
+    def _find_marked(self) -> Source:
+        """The file that the position is in, which may have been rotated since; or else the start of the log."""
+        if str(self._path) == STANDARD_INPUT or not self._path.is_file():
+            return open_source(str(self._path))
+        if source := self._resumed(self._path):
+            return source
+        for _, copy in reversed(rotated_copies(self._path)):
+            with suppress(InputError):
+                if source := self._resumed(copy):
+                    return source
+        return open_source(str(self._path))
+
+    def _resumed(self, path: Path) -> Source | None:
+        source, is_there = open_source(str(path)), False
+        try:
+            is_there = source.resume(self._position.mark, self._identity)
+        finally:
+            if not is_there:
+                source.close()
+        return source if is_there else None
+
+    def _next_after(self, rotated: os.stat_result) -> Generator[bool, None, Source]:
+        """The log may have been rotated more than once while nobody was reading."""
+        while not ((status := status_of(self._path)) and status.st_size):
+            self._is_live = True
+            yield False
+        # A file that is gone may have been replaced by a longer copy of itself, as rsync does.
+        if not rotated.st_nlink and (source := self._resumed(self._path)):
+            return source
+        for changed, copy in rotated_copies(self._path):
+            if changed > rotated.st_mtime_ns:
+                with suppress(InputError):
+                    return self._resumed(copy) or open_source(str(copy))
+        return open_source(str(self._path))
+
+    def _read_log(self, source: Source) -> _Steps:
+        """Returns once no more will be written to this file."""
+        is_first = self._position.mark == Mark() and not self._is_live
+        stored = source.offset
+        while True:
+            is_closed = not source.can_grow or self._has_moved_on(source)
+            batch = source.read(self._cleaner, self._problems, time.time(), to_end=is_closed)
+            if batch is None:
+                if is_first:
+                    source.refuse_if_unreadable()
+                if source.offset != stored or len(self._sorter.held) or not source.can_grow:
+                    self._store(self._sorter.release(everything=True), source, is_done=True)
+                stored = source.offset
+                if is_closed or not source.offset:  # an empty file may yet turn out to be of another kind
+                    return
+                self._is_live, is_first = True, False
+                yield False
+                continue
+            if self._is_live and source.can_grow:
+                self._store([*self._sorter.release(everything=True), *in_parts(batch)], source)
+                stored = source.offset
+            else:
+                self._sorter.add(batch)
+                if self._sorter.is_due and (source.readable or not is_first):
+                    self._store(self._sorter.release(), source)
+                    stored = source.offset
+            yield True
+
+    def _has_moved_on(self, source: Source) -> bool:
+        """Whether the server has begun to write a new file under the log's name, and has left this one."""
+        current, own = status_of(self._path), source.status()
+        if not current or not current.st_size or os.path.samestat(current, own):
+            return False
+        if 0 <= time.time() - own.st_mtime < _REOPENING_SECONDS:
+            time.sleep(_REOPENING_SECONDS)
+        return source.status().st_size == own.st_size
+
+    def _read_events(self, source: Source) -> _Steps:
+        start, unfinished = source.mark(self._identity), self._position.unfinished
+        now = unfinished.now if unfinished else time.time()
+        if unfinished:
+            source.stop_at(unfinished.end.offset)
+        pile, cleaner, status = Pile(), Cleaner(self._identity), source.status() if source.is_regular else None
+        while (batch := source.read(cleaner, self._problems, now)) is not None:
+            pile.add(batch)
+            yield True
+        if not start.offset:
+            source.refuse_if_unreadable()
+        end = source.mark(self._identity)
+        if unfinished and unfinished.end != end:  # another file has taken its place
+            self._save([], _Position())
+            return
+        progress = unfinished or _Pass(end, now)
+        for batch in in_time_order(pile.joined(), start=progress.stored):
+            progress.stored += max(len(batch), 1)
+            self._save([batch], _Position(mark=start, unfinished=progress) if status else None)
+            yield True
+        if status:
+            # After a restart the file may have grown past the old end, so it is looked at once more.
+            finished = None if unfinished else (status.st_size, status.st_mtime_ns)
+            self._save([], _Position(mark=end, finished=finished))
+
+    def _store(self, batches: Sequence[Batch], source: Source, *, is_done: bool = False) -> None:
+        position = None
+        if source.is_regular:
+            held, hosts = self._sorter.held.encode(), self._cleaner.hosts.known()
+            position = _Position(mark=source.mark(self._identity), held=held, hosts=hosts)
+            if is_done and not source.can_grow:
+                position.finished = source.status().st_size, source.status().st_mtime_ns
+        self._save(batches, position)
+
+    def _save(self, batches: Sequence[Batch], position: _Position | None) -> None:
+        self._spool.append(batches, (self._key, msgspec.msgpack.encode(position)) if position else None)
+        self._position = position or self._position
+
+    def _load(self) -> None:
+        stored = self._spool.position(self._key)
+        try:
+            self._position = msgspec.msgpack.decode(stored, type=_Position) if stored else _Position()
+        except msgspec.DecodeError as error:
+            raise StorageError(f"the stored position of {self._path} cannot be read: {error}") from error
+        if self._position.version > POSITION_VERSION:
+            raise StorageError(f"the stored position of {self._path} was written by a newer release")
+        self._sorter = LogSorter(Batch.decode(self._position.held) if self._position.held else None)
+        self._cleaner = Cleaner(self._identity, self._position.hosts)

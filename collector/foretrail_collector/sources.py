@@ -1,0 +1,255 @@
+"""An open file of any kind, read a bounded piece at a time from a place that can be found again."""
+
+import bz2
+import gzip
+import lzma
+import os
+import stat
+import sys
+import time
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from foretrail.errors import InputError
+from foretrail.identity import Identity
+from foretrail.records import Batch
+from foretrail_collector.cleaning import Cleaner
+from foretrail_collector.formats import recognise
+from foretrail_collector.formats.access_log import AccessLog
+from foretrail_collector.formats.event_table import parse_table, require_fields
+from foretrail_collector.formats.parsing import Parsed
+from foretrail_collector.problems import Problem, Problems
+from foretrail_collector.reasons import Reason
+
+STANDARD_INPUT = "-"
+MAX_LINE_BYTES = 2**20
+IDLE_SECONDS = 2.0
+
+_SAMPLE_BYTES = 2**16
+_FINGERPRINT_BYTES = 1024
+_PARQUET_ROWS = 2**17
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_DECOMPRESSORS: dict[bytes, Callable[[BinaryIO], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_REFUSED = {
+    b"\x28\xb5\x2f\xfd": "it is compressed with zstd: use gzip, bzip2 or xz, or pipe it through zstdcat",
+    b"PK\x03\x04": "it is a zip archive or a spreadsheet: unpack it, or save it as CSV",
+    b"\xff\xfe": "it is UTF-16: save it as UTF-8",
+    b"\xfe\xff": "it is UTF-16: save it as UTF-8",
+}
+
+
+class Mark(msgspec.Struct, frozen=True):
+    """A place in a file's content, with keyed hashes by which to know that content under any name."""
+
+    offset: int = 0
+    lines: int = 0
+    is_mid_line: bool = False
+    opening: int = 0
+    ending: int = 0
+
+
+class Source(ABC):
+    """`open_source` makes one."""
+
+    is_log = False
+
+    def __init__(self, name: str, file: BinaryIO, resources: ExitStack) -> None:
+        self.name, self._file, self.close = name, file, resources.close
+        self.is_regular = name != STANDARD_INPUT and stat.S_ISREG(self.status().st_mode)
+        self.can_grow = False
+        self.offset = self.readable = 0
+        self.first_problem: Problem | None = None
+
+    def status(self) -> os.stat_result:
+        return os.fstat(self._file.fileno())
+
+    @property
+    def progress(self) -> int:
+        """The bytes of the file on disk that have been read."""
+        return self._file.tell() if self.is_regular else 0
+
+    def read(self, cleaner: Cleaner, problems: Problems, now: float, *, to_end: bool = True) -> Batch | None:
+        """The next piece in file order, or None at the end. Without `to_end`, a half-written line is left."""
+        with _naming(self.name):
+            if (parsed := self._parse(now, to_end)) is None:
+                return None
+        examples = [Problem(self.name, line, cause) for line, cause in parsed.examples]
+        problems.add(parsed.unreadable, examples)
+        self.first_problem = self.first_problem or next(iter(examples), None)
+        self.readable += len(parsed.requests)
+        batch = cleaner.clean(parsed.requests, now=now)
+        if parsed.unreadable:
+            batch.skipped[Reason.UNREADABLE.label] = parsed.unreadable
+        return batch
+
+    def refuse_if_unreadable(self) -> None:
+        if (problem := self.first_problem) and not self.readable:
+            advice = "; an event file needs the fields time, user and page" if self.is_log else ""
+            raise InputError(f"{self.name} has no readable line (line {problem.line}: {problem.cause}{advice})")
+
+    def stop_at(self, offset: int) -> None:
+        """Ignores whatever has been added past this offset."""
+
+    @abstractmethod
+    def mark(self, identity: Identity) -> Mark:
+        """The place after the last piece."""
+
+    @abstractmethod
+    def resume(self, mark: Mark, identity: Identity) -> bool:
+        """Moves a fresh source to the mark. If that is in another file's content, this source is spent."""
+
+    @abstractmethod
+    def _parse(self, now: float, to_end: bool) -> Parsed | None: ...
+
+
+class TextSource(Source):
+    def __init__(self, name: str, file: BinaryIO, resources: ExitStack, content: BinaryIO, sample: bytes) -> None:
+        super().__init__(name, file, resources)
+        self._content, self._unread = content, sample
+        self._ends_lines_with_return = b"\n" not in sample and b"\r" in sample[:-1]
+        self._sample = self._as_text(sample)
+        self._format = recognise(self._sample)
+        self.is_log = self._format.is_log
+        self.can_grow = self.is_log and self.is_regular and content is file
+        self._lines, self._is_mid_line, self._stop = 0, False, sys.maxsize
+        self._opening = self._ending = b""
+
+    def stop_at(self, offset: int) -> None:
+        self._stop = offset
+
+    def mark(self, identity: Identity) -> Mark:
+        hashes = (identity.key("content", text.hex()) for text in (self._opening, self._ending))
+        return Mark(self.offset, self._lines, self._is_mid_line, *hashes)
+
+    def resume(self, mark: Mark, identity: Identity) -> bool:
+        if not mark.offset:
+            return True
+        length = min(mark.offset, _FINGERPRINT_BYTES)
+        self._opening = self._unread[:length]
+        if self.mark(identity).opening != mark.opening:
+            return False
+        with _naming(self.name):
+            self._content.seek(mark.offset - length)
+            self._ending, self._unread = self._content.read(length), b""
+        self.offset, self._lines, self._is_mid_line = mark.offset, mark.lines, mark.is_mid_line
+        return self.mark(identity) == mark
+
+    def _still_holds(self, offset: int, text: bytes) -> bool:
+        return os.pread(self._file.fileno(), len(text), offset) == text
+
+    def _parse(self, now: float, to_end: bool) -> Parsed | None:
+        wanted = self._format.block_bytes
+        added = self._content.read(wanted)
+        if self.can_grow and not (
+            self._still_holds(0, self._opening) and self._still_holds(self.offset - len(self._ending), self._ending)
+        ):
+            raise TruncatedError(f"{self.name} was truncated while it was being read")
+        data = (self._unread + added)[: self._stop - self.offset]
+        if self._ends_lines_with_return:
+            data = data.replace(b"\r", b"\n")
+        is_last = len(added) < wanted
+        cut = len(data) if is_last and to_end else self._format.whole_lines(data)
+        if len(data) - cut > MAX_LINE_BYTES or (not cut and data and self._is_whole_line(data)):
+            cut = len(data)
+        block, self._unread = data[:cut], data[cut:]
+        if not block:
+            return None
+        first_line = self._lines + 1
+        lines = block.partition(b"\n")[2] if self._is_mid_line else block.removeprefix(_BYTE_ORDER_MARK)
+        first_line += self._is_mid_line
+        self._pass(block)
+        return self._format.parse(lines, first_line, now)
+
+    def _is_whole_line(self, line: bytes) -> bool:
+        if not self.can_grow:
+            return False
+        return AccessLog.is_complete(line, self._sample, is_idle=time.time() - self.status().st_mtime > IDLE_SECONDS)
+
+    def _pass(self, block: bytes) -> None:
+        self.offset += len(block)
+        self._lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+        self._is_mid_line = not block.endswith(b"\n")  # the rest of this line has been counted already
+        edges = block[:_FINGERPRINT_BYTES], block[-_FINGERPRINT_BYTES:]
+        first, last = (edge.replace(b"\n", b"\r") if self._ends_lines_with_return else edge for edge in edges)
+        self._opening = (self._opening + first)[:_FINGERPRINT_BYTES]
+        self._ending = (self._ending + last)[-_FINGERPRINT_BYTES:]
+
+    def _as_text(self, sample: bytes) -> bytes:
+        sample = sample.removeprefix(_BYTE_ORDER_MARK)
+        return sample.replace(b"\r", b"\n") if self._ends_lines_with_return else sample
+
+
+class ParquetSource(Source):
+    """Its offsets and lines are rows."""
+
+    def __init__(self, name: str, file: BinaryIO, resources: ExitStack, content: BinaryIO, sample: bytes) -> None:
+        super().__init__(name, file, resources)
+        is_on_disk = self.is_regular and content is file
+        table = pl.scan_parquet(Path(name).absolute() if is_on_disk else sample + content.read(), glob=False)
+        self._table = table.select(**require_fields(table.collect_schema().names()))
+        self._rows: int = table.select(pl.len()).collect().item()
+        self._sample = sample
+
+    @property
+    def progress(self) -> int:
+        return self.status().st_size * self.offset // max(self._rows, 1) if self.is_regular else 0
+
+    def mark(self, identity: Identity) -> Mark:
+        return Mark(self.offset, opening=identity.key("content", self._sample.hex()), ending=self._rows)
+
+    def resume(self, mark: Mark, identity: Identity) -> bool:
+        self.offset = mark.offset
+        return not mark.offset or self.mark(identity) == mark
+
+    def _parse(self, now: float, to_end: bool) -> Parsed | None:
+        if self.offset >= self._rows:
+            return None
+        part = self._table.slice(self.offset, _PARQUET_ROWS).collect()
+        lines = np.arange(len(part)) + self.offset + 1
+        self.offset += _PARQUET_ROWS
+        return parse_table(part.to_dict(), lines, now)
+
+
+class TruncatedError(InputError):
+    """What had been read of a log is no longer there."""
+
+
+def open_source(name: str) -> Source:
+    """Tells compression and format from the content, not from the name. The caller closes it."""
+    with _naming(name), ExitStack() as resources:
+        file: Any = sys.stdin.buffer if name == STANDARD_INPUT else resources.enter_context(Path(name).open("rb"))
+        content = file
+        for magic, decompress in _DECOMPRESSORS.items():
+            if file.peek(len(magic)).startswith(magic):
+                content = resources.enter_context(decompress(file))
+        sample = content.read(_SAMPLE_BYTES)
+        for magic, cause in _REFUSED.items():
+            if sample.startswith(magic):
+                raise InputError(cause)
+        owned = ExitStack()
+        source = (ParquetSource if sample.startswith(b"PAR1") else TextSource)(name, file, owned, content, sample)
+        owned.push(resources.pop_all())
+        return source
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except TruncatedError:
+        raise
+    except (InputError, OSError, EOFError, zlib.error, lzma.LZMAError, pl.exceptions.PolarsError) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        raise InputError(f"cannot read {name}: {cause}") from error

@@ -1,0 +1,63 @@
+"""The input of every command that takes files."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from foretrail.errors import InputError
+
+if TYPE_CHECKING:
+    from foretrail.records import Batch
+
+Files = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="FILE...",
+        show_default=False,
+        help="Access logs, or CSV, JSON Lines or Parquet event files, compressed or not; - is standard input.",
+    ),
+]
+Data = Annotated[Path | None, typer.Option("--data", metavar="DIR", help="Read a service's archive in place of files.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+
+
+def read_with_progress(files: Sequence[str] | None, data: Path | None = None) -> Iterator["Batch"]:
+    """Clean batches in time order. Standard error gets the first unreadable lines and, on a terminal, a bar."""
+    if bool(files) == (data is not None):
+        raise InputError("give either files or --data DIR" + (", not both" if files else ""))
+    if not sys.stderr.isatty():
+        return _read(files, data, None)
+    return _read_with_bar(files, data)
+
+
+def _read_with_bar(files: Sequence[str] | None, data: Path | None) -> Iterator["Batch"]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Reading", total=None)
+        yield from _read(files, data, lambda done: bar.update(task, total=1, completed=done))
+
+
+def _read(
+    files: Sequence[str] | None, data: Path | None, progress: Callable[[float], None] | None
+) -> Iterator["Batch"]:
+    if data is not None:
+        from foretrail_stream.archive import read_archive
+
+        yield from read_archive(data)
+        return
+
+    from foretrail.identity import Identity
+    from foretrail_collector.files import Problems, read_files
+
+    problems = Problems()
+    yield from read_files(files or (), Identity(), now=time.time(), problems=problems, progress=progress)
+    for problem in problems.first:
+        print(f"foretrail: skipped {problem}", file=sys.stderr)
+    if more := problems.count - len(problems.first):
+        print(f"foretrail: skipped {more:,} more unreadable lines", file=sys.stderr)

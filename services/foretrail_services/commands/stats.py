@@ -1,0 +1,47 @@
+"""`foretrail stats`: what is in a file, and why the other lines were skipped."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from foretrail_services.commands.inputs import AsJson, Data, Files, read_with_progress
+
+if TYPE_CHECKING:
+    from foretrail_services.summary import Summary
+
+
+def stats(
+    files: Files = None,
+    data: Data = None,
+    top: Annotated[int, typer.Option(min=0, help="How many of the most viewed pages to list.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Count the page views, visitors and sessions in files, and say why the other lines were skipped."""
+    batches = read_with_progress(files, data)
+
+    from foretrail_services.summary import summarise
+
+    summary = summarise(batches, top)
+    typer.echo(json.dumps(summary) if as_json else _as_text(summary))
+
+
+def _as_text(summary: "Summary") -> str:
+    totals = {
+        "lines": summary["lines"],
+        "page views": summary["views"],
+        "visitors": summary["visitors"],
+        "sessions": summary["sessions"],
+        "pages": summary["pages"],
+    }
+    sections = {
+        "Totals": totals,
+        "Skipped": summary["skipped"],
+        "Top pages": {entry["page"]: entry["views"] for entry in summary["top_pages"]},
+    }
+    width = len(f"{summary['lines']:,}") + 2
+    return "\n\n".join(
+        "\n".join([title, *(f"{count:>{width},}  {name}" for name, count in counts.items())])
+        for title, counts in sections.items()
+        if counts
+    )
