@@ -176,7 +176,9 @@ class _Reader:
                 stored = source.offset
             else:
                 self._sorter.add(batch)
-                if self._sorter.is_due and (source.readable or not is_first):
+                if is_first and not source.readable:
+                    continue  # nothing is stored of a file that may yet be refused
+                if self._sorter.is_due:
                     self._store(self._sorter.release(), source)
                     stored = source.offset
             yield True
@@ -194,7 +196,7 @@ class _Reader:
         start, unfinished = source.mark(self._identity), self._position.unfinished
         now = unfinished.now if unfinished else time.time()
         if unfinished:
-            source.stop_at(unfinished.end.offset)
+            source.stop = unfinished.end.offset
         pile, cleaner, status = Pile(), Cleaner(self._identity), source.status() if source.is_regular else None
         while (batch := source.read(cleaner, self._problems, now)) is not None:
             pile.add(batch)

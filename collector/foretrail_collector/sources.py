@@ -70,6 +70,7 @@ class Source(ABC):
         self.is_regular = name != STANDARD_INPUT and stat.S_ISREG(self.status().st_mode)
         self.can_grow = False
         self.offset = self.readable = 0
+        self.stop = sys.maxsize  # lines added past this offset are ignored
         self.first_problem: Problem | None = None
 
     def status(self) -> os.stat_result:
@@ -99,9 +100,6 @@ class Source(ABC):
             advice = "; an event file needs the fields time, user and page" if self.is_log else ""
             raise InputError(f"{self.name} has no readable line (line {problem.line}: {problem.cause}{advice})")
 
-    def stop_at(self, offset: int) -> None:
-        """Ignores whatever has been added past this offset."""
-
     @abstractmethod
     def mark(self, identity: Identity) -> Mark:
         """The place after the last piece."""
@@ -123,11 +121,8 @@ class TextSource(Source):
         self._format = recognise(self._sample)
         self.is_log = self._format.is_log
         self.can_grow = self.is_log and self.is_regular and content is file
-        self._lines, self._is_mid_line, self._stop = 0, False, sys.maxsize
+        self._lines, self._is_mid_line = 0, False
         self._opening = self._ending = b""
-
-    def stop_at(self, offset: int) -> None:
-        self._stop = offset
 
     def mark(self, identity: Identity) -> Mark:
         hashes = (identity.key("content", text.hex()) for text in (self._opening, self._ending))
@@ -156,7 +151,7 @@ class TextSource(Source):
             self._still_holds(0, self._opening) and self._still_holds(self.offset - len(self._ending), self._ending)
         ):
             raise TruncatedError(f"{self.name} was truncated while it was being read")
-        data = (self._unread + added)[: self._stop - self.offset]
+        data = (self._unread + added)[: self.stop - self.offset]
         if self._ends_lines_with_return:
             data = data.replace(b"\r", b"\n")
         is_last = len(added) < wanted
