@@ -8,6 +8,7 @@ _DAY_FIRST = re.compile(r"(\d\d?)\.(\d\d?)\.(\d{4})")
 _DAY_AND_NAME = re.compile(r"(?:[a-z]{3,9},? )?(\d\d?)[-/ ]([a-z]{3})[a-z]*[-/ ,]+(\d{4})")
 _NAME_AND_DAY = re.compile(r"(?:[a-z]{3,9},? )?([a-z]{3})[a-z]*\.? (\d\d?),? (\d{4})")
 _CLOCK = re.compile(r"(?:[t :,]+(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([ap]m)?)? ?(?:utc|gmt|z)?([+-][\d:]+)?")
+_GROUPED_SECONDS = re.compile(r"\d{1,3}(?:[.,'\s]\d{3}){2,}")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 
@@ -16,6 +17,8 @@ def parse_time(text: str) -> float:
 
     A date such as 01/02/2024 is neither, since it reads two ways.
     """
+    if _GROUPED_SECONDS.fullmatch(text):
+        return float(re.sub(r"\D", "", text))
     try:
         return float(text.replace(",", "."))
     except ValueError:
