@@ -39,9 +39,11 @@ class Column(NamedTuple):
 
     @classmethod
     def of(cls, column: pl.Series) -> "Column":
-        categories = pl.Categories.random()
-        encoded = column.fill_null("").cast(pl.Categorical(categories))
-        return cls(categories.to_series(), encoded.to_physical().to_numpy())
+        column = column.fill_null("")
+        codes = column.cast(pl.Categorical(pl.Categories.random())).to_physical().to_numpy()
+        examples = np.zeros(int(codes.max()) + 1 if len(codes) else 0, np.uint32)
+        examples[codes] = np.arange(len(codes))  # listing the categories instead would loop in Python
+        return cls(column.gather(examples), codes)
 
     def spread(self, for_each_value: pl.Series) -> NDArray[Any]:
         """Each row's entry of a series that was worked out from the distinct values."""
