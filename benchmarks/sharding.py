@@ -11,6 +11,7 @@ from event_sets import SETS, load_batch
 
 from foretrail import Settings
 from foretrail.evaluation import RANKER, Replay
+from foretrail.prediction.network import adopt_if_further_trained, new_network
 from foretrail.shares import TABLES, MergedView, Share
 
 SHARDS, EXCHANGE_SECONDS = 8, 5
@@ -18,7 +19,9 @@ SHARDS, EXCHANGE_SECONDS = 8, 5
 
 def accuracy(batch, shards, exchange):
     view = MergedView(shards)
-    runs = [Replay(Settings(), view.counts, ranker_only=True) for _ in range(shards)]
+    # Each has a network of its own, as if it had a process to itself.
+    runs = [Replay(Settings(), view.site._replace(network=new_network()), ranker_only=True) for _ in range(shards)]
+    published = new_network().tobytes()
     shares = [Share(run.model.own) for run in runs]
     owners = (batch.records["visitor"] % shards).astype(int)
     unscored = np.bincount(owners[: len(batch) // 3], minlength=shards).tolist()
@@ -28,6 +31,7 @@ def accuracy(batch, shards, exchange):
     starts = np.flatnonzero(np.diff(rounds * shards + owners, prepend=-1)).tolist()
     owners, rounds, active = owners.tolist(), [*rounds.tolist(), None], []
     for start, stop in zip(starts, [*starts[1:], len(batch)], strict=True):
+        adopt_if_further_trained(runs[owners[start]].model.network, published)
         runs[owners[start]].feed(batch, start, stop, unscored[owners[start]])
         active.append(owners[start])
         if rounds[stop] != rounds[start]:
@@ -35,6 +39,8 @@ def accuracy(batch, shards, exchange):
                 for table in range(len(TABLES)):
                     while rows := shares[shard].take_changed(table):
                         view.replace(shard, table, rows)
+                adopt_if_further_trained(view.site.network, runs[shard].model.network.tobytes())
+            published = view.site.network.tobytes()
             active.clear()
     tallies = np.array([run.tallies[RANKER] for run in runs])
     return tallies["hits"].sum() / tallies["steps"].sum(), tallies["top3"].sum() / tallies["steps"].sum()

@@ -21,7 +21,7 @@ from foretrail.learning import SESSION_NUMBER, learn_records
 from foretrail.model import Model, budget_of, new_model
 from foretrail.records import Batch
 from foretrail.settings import MAX_PREDICTIONS, MAX_TRAIL, MODELS, Settings
-from foretrail.site import Counts
+from foretrail.site import Site
 from foretrail.state import Arrays, arrays_of, model_from, stores_of
 
 if TYPE_CHECKING:
@@ -65,10 +65,10 @@ class Stats:
 
 def texts_of(batch: Batch) -> Texts:
     """Checks a batch and prepares its texts, once for all of its slices."""
-    if "texts" not in batch.derived:
+    if batch.prepared_texts is None:
         batch.check()
-        batch.derived["texts"] = prepare_texts(batch.texts)
-    texts: Texts = batch.derived["texts"]
+        batch.prepared_texts = prepare_texts(batch.texts)
+    texts: Texts = batch.prepared_texts
     return texts
 
 
@@ -82,16 +82,16 @@ class Engine:
     >>> engine.predict(page="/pricing", k=1)[0].page
     '/signup'
 
-    `secret` keys the hash that replaces visitors' ids. `merged` is the site-wide view, when this is one shard of many.
+    `secret` keys the hash that replaces visitors' ids. `site` is given when this is one shard of many.
     """
 
-    def __init__(self, settings: Settings | None = None, *, secret: str = "", merged: Counts | None = None) -> None:
+    def __init__(self, settings: Settings | None = None, *, secret: str = "", site: Site | None = None) -> None:
         self.settings = settings or Settings()
         self.identity = Identity(secret)
         self._skipped: Counter[str] = Counter()
         self._scores = np.zeros(MAX_PREDICTIONS)
         self._texts = np.zeros(MAX_PREDICTIONS * (MAX_TEXT_BYTES + 1), np.uint8)
-        self._adopt(new_model(self.settings, merged))
+        self._adopt(new_model(self.settings, site))
 
     def _adopt(self, model: Model) -> None:
         self.model = model
@@ -184,11 +184,11 @@ class Engine:
 
     @classmethod
     def restore(
-        cls, state: Arrays, settings: Settings | None = None, *, secret: str = "", merged: Counts | None = None
+        cls, state: Arrays, settings: Settings | None = None, *, secret: str = "", site: Site | None = None
     ) -> Self:
         """The engine whose `state` this was. The settings may differ from that engine's."""
         engine = cls(settings, secret=secret)
-        engine._adopt(model_from(state, engine.settings, merged))
+        engine._adopt(model_from(state, engine.settings, site))
         engine._skipped.update(json.loads(state["skipped"].tobytes()))
         return engine
 

@@ -23,7 +23,7 @@ from foretrail.prediction.updm import offer_row, rank_by_updm
 from foretrail.records import Batch, Kind, Records
 from foretrail.sessions import MOVE
 from foretrail.settings import Settings
-from foretrail.site import Counts
+from foretrail.site import Site
 
 MODEL_NAMES = ("static", "dynamic", "updm", "ranker")
 STATIC, DYNAMIC, UPDM, RANKER = range(len(MODEL_NAMES))
@@ -125,8 +125,8 @@ def _score_of(tally: Struct) -> Score:
 class Replay:
     """A model that is scored as it learns."""
 
-    def __init__(self, settings: Settings, merged: Counts | None = None, *, ranker_only: bool = False) -> None:
-        self.model = new_model(settings, merged)
+    def __init__(self, settings: Settings, site: Site | None = None, *, ranker_only: bool = False) -> None:
+        self.model = new_model(settings, site)
         self.tallies = np.zeros(len(MODEL_NAMES), TALLY)
         self._chains = new_store(2 * budget_of("matrix", settings))
         self._ranker_only = ranker_only

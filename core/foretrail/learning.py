@@ -8,7 +8,15 @@ from foretrail.compiled import Struct, inline, kernel
 from foretrail.compiled.store import expect, expect_row
 from foretrail.model import Model
 from foretrail.pathlog import log_path
-from foretrail.prediction.contexts import count_contexts, expect_context_rows, expect_contexts, name_contexts
+from foretrail.prediction.contexts import (
+    WAY_IN,
+    context_key,
+    count_contexts,
+    count_popular,
+    expect_context_rows,
+    expect_contexts,
+    name_contexts,
+)
 from foretrail.prediction.matrix import add_transition, day_of, row_key
 from foretrail.prediction.ranker import should_train, train
 from foretrail.records import PRIVATE, Kind, Records
@@ -36,9 +44,10 @@ def learn_view(model: Model, record: Struct, texts: Texts, outcome: int) -> None
     key, source, time = key_of(texts, record.page), situation.trail[0], record.time
     if outcome == MOVE:
         name_contexts(keys, situation)
+        keys[WAY_IN] = context_key(WAY_IN, key) if source else 0  # the only row that is read and written apart
         expect_contexts(model.own.contexts, keys)
         expect(model.matrix, row_key(situation.deep, source))
-        if should_train(counters, situation):
+        if should_train(counters, model.network[0].updates, situation):
             train(model, situation, key)
     counters.views += 1
     counters.reloads += outcome == RELOAD
@@ -50,25 +59,29 @@ def learn_view(model: Model, record: Struct, texts: Texts, outcome: int) -> None
     note_response(page, record.visitor, time, record.flags & PRIVATE)
     if outcome != MOVE:
         return
-    expect_context_rows(model.own.contexts, keys)
     count_arrival(page, time)
     log_path(model.path_rings, model.path_entries, situation, key, time, counters.clock)
+    remember(model.visitors, situation.visitor, key, source, time)
+    count_popular(model.own.contexts, keys, page)
+    expect_context_rows(model.own.contexts, keys)
     if situation.first:
         counters.sessions += 1
         count_transition(model, situation, 0, key, time)
     if source:
         counters.steps += 1
         count_transition(model, situation, source, key, time)
-    count_contexts(model.own.contexts, keys, source, page, time)
-    remember(model.visitors, situation.visitor, key, source, time)
+    count_contexts(model.own.contexts, keys, source, key, time)
 
 
 @kernel
 def learn_records(model: Model, records: Records, texts: Texts, sessions: NDArray[SESSION_NUMBER]) -> None:
     """Applies the records in order, and notes the number of each view's session."""
     for row in range(len(records)):
-        expect(model.visitors, records[min(row + 4, len(records) - 1)].visitor)
-        expect_row(model.visitors, records[min(row + 2, len(records) - 1)].visitor)
+        far, near = records[min(row + 4, len(records) - 1)], records[min(row + 2, len(records) - 1)]
+        expect(model.visitors, far.visitor)
+        expect(model.own.pages, key_of(texts, far.page))
+        expect_row(model.visitors, near.visitor)
+        expect_row(model.own.pages, key_of(texts, near.page))
         if records[row].kind == Kind.VIEW.value:
             outcome = place_view(model, records[row], texts)
             sessions[row] = visitor_at(model.visitors, model.work[0].situation.visitor).session

@@ -15,7 +15,7 @@ from foretrail.prediction.ranker import RANKER_WORK
 from foretrail.prediction.updm import UPDM_WORK
 from foretrail.sessions import MAX_HISTORY, SITUATION, STEP_WORDS, VISITOR_WORDS
 from foretrail.settings import MAX_TRAIL, Settings
-from foretrail.site import Counts
+from foretrail.site import Counts, Site
 
 BUDGET_SHARES = {"visitors": 0.42, "contexts": 0.22, "matrix": 0.16, "pages": 0.09, "paths": 0.11}
 SMALLEST_STORE = 2**16
@@ -61,17 +61,18 @@ def new_counts(settings: Settings) -> Counts:
     return Counts(new_store(budget_of("pages", settings)), new_store(budget_of("contexts", settings)))
 
 
-def new_model(settings: Settings, merged: Counts | None = None) -> Model:
+def new_model(settings: Settings, site: Site | None = None) -> Model:
     rings, entries = new_path_log(budget_of("paths", settings))
+    site = site or Site(Counts(new_store(SMALLEST_STORE), new_store(SMALLEST_STORE)), new_network())
     return Model(
         settings=np.array([(settings.alpha, settings.beta, settings.order, 60 * settings.idle_minutes)], SETTINGS),
         counters=np.zeros(1, COUNTERS),
         visitors=new_store(budget_of("visitors", settings)),
         own=new_counts(settings),
-        merged=merged or Counts(new_store(SMALLEST_STORE), new_store(SMALLEST_STORE)),
+        merged=site.counts,
         matrix=new_store(budget_of("matrix", settings)),
         path_rings=rings,
         path_entries=entries,
-        network=new_network(),
+        network=site.network,
         work=np.zeros(1, WORK),
     )

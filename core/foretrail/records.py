@@ -71,7 +71,8 @@ class Batch:
     skipped: dict[str, int] = field(default_factory=dict)  # by reason: every input line that is not a view
     received: float = 0.0  # Unix seconds at which the batch entered the spool
     idempotency_key: int = 0  # the hash of the sender's key, or zero
-    derived: dict[str, Any] = field(default_factory=dict, init=False, repr=False)  # reused across slices
+    checked: bool = field(default=False, init=False, repr=False)
+    prepared_texts: Any = field(default=None, init=False, repr=False)  # the engine's, reused across slices
 
     def __len__(self) -> int:
         return len(self.records)
@@ -94,7 +95,7 @@ class Batch:
         records = self.records
         if records.dtype != RECORD:
             raise InputError("a batch's records must have the dtype RECORD")
-        if not len(records):
+        if self.checked or not len(records):
             return
         if not (records["time"].min() >= 0 and records["time"].max() <= LATEST_TIME):
             raise InputError("a time must be Unix seconds, between the years 1970 and 2106")
@@ -102,6 +103,7 @@ class Batch:
             lowest = 0 if name == "page" else NO_TEXT
             if records[name].min() < lowest or records[name].max() >= len(self.texts):
                 raise InputError(f"a record's {name} points outside the batch's texts")
+        self.checked = True
 
     def encode(self) -> bytes:
         packed = self.records.tobytes()

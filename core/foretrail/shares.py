@@ -45,9 +45,10 @@ from foretrail.prediction.contexts import (
     context_at,
     successor_of,
 )
+from foretrail.prediction.network import new_network
 from foretrail.prediction.updm import SCORES, add_score
 from foretrail.settings import Settings
-from foretrail.site import Counts
+from foretrail.site import Counts, Site
 
 TABLES = Counts._fields
 PAGES, CONTEXTS = range(len(TABLES))
@@ -219,10 +220,10 @@ class Share:
 
 
 class MergedView:
-    """The sum of every shard's share. Engines made with `merged=view.counts` train on it and answer from it."""
+    """The sum of every shard's share. Engines made with `site=view.site` train on it and answer from it."""
 
     def __init__(self, partitions: int, settings: Settings | None = None) -> None:
-        self.counts = new_counts(settings or Settings())
+        self.site = Site(new_counts(settings or Settings()), new_network())
         self._copies = new_counts(settings or Settings())
         self._partitions = partitions
         self._work = np.zeros(1, _MERGE)
@@ -230,6 +231,6 @@ class MergedView:
     def replace(self, partition: int, table: int, message: bytes) -> None:
         """Takes a shard's rows in place of any earlier copies of them."""
         rows = np.frombuffer(bytearray(message), np.int64, len(message) // 8)
-        stores = self._copies[table], self.counts[table]
+        stores = self._copies[table], self.site.counts[table]
         if not import_rows(table, rows, partition, self._partitions, *stores, self._work):
             raise InputError(f"partition {partition} shared a damaged row of {TABLES[table]}")

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from foretrail.compiled import inline
+from foretrail.compiled import Struct, inline
 from foretrail.compiled.store import Store, find
 
 
@@ -11,6 +11,13 @@ class Counts(NamedTuple):
 
     pages: Store
     contexts: Store
+
+
+class Site(NamedTuple):
+    """What all the shards in a process read and train."""
+
+    counts: Counts  # every shard's share, added up
+    network: Struct
 
 
 @inline

@@ -7,10 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foretrail.compiled.store import Store, restore_store, used_parts
+from foretrail.errors import StorageError
 from foretrail.model import Model, budget_of, new_model
 from foretrail.pathlog import ENTRY_WORDS, RING, copy_paths
+from foretrail.prediction.network import adopt_if_further_trained
 from foretrail.settings import Settings
-from foretrail.site import Counts
+from foretrail.site import Counts, Site
+
+LAYOUT_VERSION = 1  # of the structs in these arrays
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -20,12 +24,13 @@ def stores_of(model: Model) -> dict[str, Store]:
 
 
 def arrays_of(model: Model) -> dict[str, NDArray[Any]]:
-    """Views, not copies."""
+    """The large ones are views."""
     rings = model.path_rings
     entries = (rings["start"] + np.minimum(rings["written"], rings["capacity"]))[rings["written"] > 0].max(initial=0)
     arrays = {
+        "layout": np.array([LAYOUT_VERSION], np.int64),
         "counters": model.counters,
-        "network": model.network,
+        "network": model.network.copy(),  # other shards go on training it
         "path_rings": rings,
         "path_entries": model.path_entries[: ENTRY_WORDS * entries],
     }
@@ -34,14 +39,16 @@ def arrays_of(model: Model) -> dict[str, NDArray[Any]]:
     return {name: array.view(np.uint8) for name, array in arrays.items()}
 
 
-def model_from(arrays: Arrays, settings: Settings, merged: Counts | None) -> Model:
+def model_from(arrays: Arrays, settings: Settings, site: Site | None) -> Model:
     def store(name: str) -> Store:
         front, rows = (arrays[f"{name}_{part}"].view(np.int64) for part in ("header", "rows"))
         return restore_store(front, rows, budget_of(name, settings))
 
-    model = new_model(settings, merged)
+    if (layout := arrays["layout"].view(np.int64)[0]) != LAYOUT_VERSION:
+        raise StorageError(f"the stored model has layout {layout}, and this release reads {LAYOUT_VERSION}")
+    model = new_model(settings, site)
     model.counters.view(np.uint8)[:] = arrays["counters"]
-    model.network.view(np.uint8)[:] = arrays["network"]
+    adopt_if_further_trained(model.network, arrays["network"].tobytes())
     rings, entries = np.array(arrays["path_rings"]).view(RING), arrays["path_entries"].view(np.int64)
     if np.array_equal(rings["capacity"], model.path_rings["capacity"]):
         model.path_rings[:], model.path_entries[: len(entries)] = rings, entries

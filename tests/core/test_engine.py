@@ -2,11 +2,10 @@ import random
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 import foretrail
-from foretrail import Engine, Event, InputError, Settings
+from foretrail import Engine, Event, ForetrailError, InputError, Settings
 from foretrail.events import pack
 from foretrail.pages import MASK
 from foretrail.records import Batch, Kind
@@ -73,6 +72,13 @@ def test_the_budget_may_change_over_existing_state(before, after):
     for model in MODELS:
         assert restored.predict(user="u1", model=model) == engine.predict(user="u1", model=model)
     assert restored.paths("1d").top(2) == engine.paths("1d").top(2)
+
+
+def test_state_from_a_later_release_is_refused():
+    state = Engine().state()
+    state["layout"][0] += 1
+    with pytest.raises(ForetrailError, match="layout 2"):
+        Engine.restore(state)
 
 
 def test_a_flood_of_one_off_visitors_and_pages_leaves_the_popular_path():
@@ -186,6 +192,6 @@ def test_a_bad_question_is_refused(question):
 
 def test_a_batch_that_points_outside_its_texts_is_refused():
     batch = pack([Event(START, "/", "u")], Engine().identity)
-    batch.records["referrer"] = np.int32(1)
+    batch.records["referrer"] = 1
     with pytest.raises(InputError, match="referrer"):
         Batch.decode(batch.encode())

@@ -1,6 +1,7 @@
 import pytest
 
 from foretrail import Engine, Event, InputError, Settings
+from foretrail.prediction.network import new_network
 from foretrail.shares import BUCKETS, CONTEXTS, TABLES, MergedView, Share
 from tests.core.reference import START, simulate
 
@@ -9,7 +10,12 @@ SMALL = Settings(memory_mb=16)
 
 def cluster(shards=3):
     view = MergedView(shards, SMALL)
-    return view, [Engine(SMALL, merged=view.counts) for _ in range(shards)]
+    return view, [Engine(SMALL, site=view.site) for _ in range(shards)]
+
+
+def untrained(view):
+    """An engine that answers from the merged counts alone."""
+    return Engine(site=view.site._replace(network=new_network()))
 
 
 def exchange(view, engines):
@@ -39,7 +45,6 @@ def test_a_share_that_arrives_twice_counts_once():
 
 
 def test_shares_add_up_to_one_shards_counts():
-    """Untrained engines answer from the counts alone."""
     events = simulate(0, 3000, users=30, untidy=False)
     (view, engines), (whole_view, [whole]) = cluster(), cluster(1)
     whole.observe_many(events)
@@ -47,7 +52,7 @@ def test_shares_add_up_to_one_shards_counts():
         engine.observe_many(event for event in events if int(event.user[1:]) % 3 == partition)
     exchange(view, engines)
     exchange(whole_view, [whole])
-    parts, one = (dict(Engine(merged=each.counts).predict(page="/p1", k=6)) for each in (view, whole_view))
+    parts, one = (dict(untrained(each).predict(page="/p1", k=6)) for each in (view, whole_view))
     assert len(one) == 6
     assert parts == pytest.approx(one, abs=0.02)
 
@@ -61,7 +66,7 @@ def test_buckets_bring_a_new_node_up_to_date():
             rows = Share(engine.model.own).bucket(table, bucket)
             late.replace(0, table, rows)
     exchange(view, [engine])
-    first, second = Engine(merged=view.counts), Engine(merged=late.counts)
+    first, second = untrained(view), untrained(late)
     for page in range(200):
         assert first.predict(trail=["/p0", f"/p{page}"]) == second.predict(trail=["/p0", f"/p{page}"]) != []
 

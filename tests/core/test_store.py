@@ -22,13 +22,14 @@ def run(seed, distinct, budget):
     names[1::50] = names[0] ^ 2 * np.arange(1, len(names[1::50]) + 1)  # keys that the index cannot tell apart
     keys = names[(distinct * chance.random(60_000) ** 4).astype(int)]
     store, counts = new_store(budget), np.zeros(len(keys), np.int64)
-    count_keys(store, keys, 2 ** chance.geometric(0.6, len(keys)), counts)
+    sizes = 2 ** chance.geometric(0.7, len(keys)) + 2 * (np.arange(len(keys)) // 4000)  # ever larger, to leave gaps
+    count_keys(store, keys, sizes, counts)
     return store, keys, counts, names
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_nothing_is_lost_while_the_rows_fit(seed):
-    store, keys, counts, _ = run(seed, 2000, 1_000_000)
+    store, keys, counts, _ = run(seed, 2000, 1_200_000)
     assert header_of(store)["tail"] > header_of(store)["ring"]  # rows have gone round
     seen = dict.fromkeys(keys.tolist(), 0)
     for key, count in zip(keys.tolist(), counts.tolist(), strict=True):

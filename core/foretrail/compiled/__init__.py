@@ -20,10 +20,12 @@ _OPTIONS: dict[str, Any] = {
 }
 
 # Numba notices a change to a function's own file, but not to the files that it calls into.
-_SOURCES = sorted(Path(__file__).parent.parent.rglob("*.py"))
-_REVISION = blake2b(
-    b"".join(source for path in _SOURCES if b"foretrail.compiled" in (source := path.read_bytes())), digest_size=4
-).hexdigest()
+_SOURCES = [
+    source
+    for path in sorted(Path(__file__).parent.parent.rglob("*.py"))
+    if b"foretrail.compiled" in (source := path.read_bytes()) or path.name in ("records.py", "settings.py")
+]
+_REVISION = blake2b(b"".join(_SOURCES), digest_size=4).hexdigest()
 
 
 def kernel(function: Function) -> Function:

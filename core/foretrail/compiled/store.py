@@ -28,6 +28,7 @@ HEADER = np.dtype(
         ("rows", "i8"),
         ("evicted", "i8"),
         ("queued", "i8"),
+        ("spare", "i8", 61),  # lists of the places that rows have moved away from, by size
     ]
 )
 QUEUE = HEADER.itemsize // 8  # where the queue starts
@@ -129,8 +130,8 @@ def expect(store: Store, key: int) -> None:
 def expect_row(store: Store, key: int) -> None:
     """Starts loading a key's row, if it is where the search starts."""
     at = store[home(header_at(store, 0), key)] & POSITION_BITS
-    prefetch(store, at)
-    prefetch(store, at + 8)
+    for line in range(3):
+        prefetch(store, at + 8 * line)
 
 
 @inline
@@ -139,15 +140,25 @@ def largest_row(store: Store) -> int:
 
 
 @inline
+def is_on_first_turn(header: Struct) -> bool:
+    return bool(header.tail == header.ring and header.reach < header.size)
+
+
+@inline
 def allocate(store: Store, words: int) -> int:
+    """Until the tail first moves, the place of a row that has grown is used again, which keeps a small site small."""
     header = header_at(store, 0)
+    at: int = header.spare[words % len(header.spare)]
+    if at and is_on_first_turn(header) and at != header.tail and row_at(store, at).words == words:
+        header.spare[words % len(header.spare)] = store[at + 2]
+        return at
     if header.head + words > header.size:
         if header.head < header.size:
             gap = row_at(store, header.head)
             gap.key, gap.words = 0, header.size - header.head
             header.filled += gap.words
         header.head, header.reach = header.ring, header.size
-    at: int = header.head
+    at = header.head
     header.head += words
     header.filled += words
     header.reach = max(header.reach, header.head)
@@ -170,17 +181,19 @@ def clear_words(words: Words, start: int, stop: int) -> None:
 def resize(store: Store, at: int, words: int) -> int:
     """Moves a row to the head with an even number of words, at most `largest_row`. New words are zero.
 
-    The old words stay readable until the next `claim`, which must also come between two resizes.
+    All but the first three of the old words stay readable until the next `claim`, which must also come between two resizes.
     """
-    old = row_at(store, at)
+    header, old = header_at(store, 0), row_at(store, at)
     slot = slot_of(store, old.key)
     moved = allocate(store, words)
     copy_words(store, at, store, moved, min(words, old.words))
     clear_words(store, moved + old.words, moved + words)
     row_at(store, moved).words = words
-    header_at(store, 0).live += words - old.words
+    header.live += words - old.words
     store[slot] = old.key & ~POSITION_BITS | moved
     old.key = 0
+    if is_on_first_turn(header):
+        store[at + 2], header.spare[old.words % len(header.spare)] = header.spare[old.words % len(header.spare)], at
     return moved
 
 
@@ -256,6 +269,7 @@ def insert(store: Store, key: int, words: int) -> int:
     clear_words(store, at, at + words)
     row = row_at(store, at)
     row.key, row.words = key, words
+    row.heat = at + words != header.head  # in a spare place, it will reach the tail early
     store[slot_of(store, key)] = key & ~POSITION_BITS | at
     header.rows += 1
     header.live += words

@@ -71,14 +71,16 @@ def name_contexts(keys: Words, situation: Struct) -> None:
 
 @inline
 def expect_contexts(contexts: Store, keys: Words) -> None:
-    for context in range(POPULAR, WAY_IN):
-        expect(contexts, keys[context])
+    for context in range(POPULAR, WAY_IN + 1):
+        if keys[context]:
+            expect(contexts, keys[context])
 
 
 @inline
 def expect_context_rows(contexts: Store, keys: Words) -> None:
-    for context in range(POPULAR, WAY_IN):
-        expect_row(contexts, keys[context])
+    for context in range(POPULAR, WAY_IN + 1):
+        if keys[context]:
+            expect_row(contexts, keys[context])
 
 
 @inline
@@ -115,17 +117,16 @@ def count_successor(contexts: Store, key: int, page: int, time: float, popularit
     row = context_at(contexts, at)
     row.total += added
     mark_changed(contexts, at)
-    rank, used = 0, row.used
+    rank, used, width = 0, row.used, WIDTHS[key & CONTEXT_BITS]
+    if used == width and 0 < popularity * added < successor_of(contexts, at, used - 1).weight:
+        return
     while rank < used and successor_of(contexts, at, rank).page != page:
         rank += 1
     if rank < used:
         before = successor_of(contexts, at, rank).weight
-    elif used == WIDTHS[key & CONTEXT_BITS]:
+    elif used == width:
         rank -= 1
-        weakest = successor_of(contexts, at, rank).weight
-        if popularity and popularity * added < weakest:
-            return
-        before = INHERITANCE * weakest
+        before = INHERITANCE * successor_of(contexts, at, rank).weight
     else:
         if CONTEXT_WORDS + 2 * used == row.words:
             at = resize(contexts, at, CONTEXT_WORDS + 4 * used)
@@ -134,12 +135,14 @@ def count_successor(contexts: Store, key: int, page: int, time: float, popularit
     settle(contexts, at, rank, page, popularity * added if popularity else before + added)
 
 
-@routine
-def count_contexts(contexts: Store, keys: Words, source: int, page: Struct, time: float) -> None:
+@inline
+def count_popular(contexts: Store, keys: Words, page: Struct) -> None:
     for context in range(POPULAR):
         count_successor(contexts, keys[context], page.key, page.stamp, page.popularity[context])
-    for context in range(POPULAR, WAY_IN):
+
+
+@inline
+def count_contexts(contexts: Store, keys: Words, source: int, page: int, time: float) -> None:
+    for context in range(POPULAR, WAY_IN + 1):
         if keys[context]:
-            count_successor(contexts, keys[context], page.key, time, 0.0)
-    if source:
-        count_successor(contexts, context_key(WAY_IN, page.key), source, time, 0.0)
+            count_successor(contexts, keys[context], source if context == WAY_IN else page, time, 0.0)

@@ -11,7 +11,7 @@ from foretrail.prediction.evidence import KINDS, POOL_SIZE
 from foretrail.sessions import step_of, visitor_at
 from foretrail.site import site_row
 
-CANDIDATES = 40
+CANDIDATES = 32
 
 # What is known about a candidate: its count in each kind of evidence, then these. Flags are 0 or YES.
 (

@@ -55,6 +55,12 @@ def new_network() -> Struct:
     return network
 
 
+def adopt_if_further_trained(network: Struct, other: bytes) -> None:
+    """Training passes between processes like a baton. Weights are never averaged, since their units do not match."""
+    if np.frombuffer(other, NETWORK)["updates"][0] > network["updates"][0]:
+        network.view(np.uint8)[:] = np.frombuffer(other, np.uint8)
+
+
 @inline
 def odds(prior: float, hidden: Struct, output: Struct) -> float:
     logit = total(larger(load(hidden), 0) * load(output))

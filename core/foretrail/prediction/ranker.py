@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from foretrail.catalogue import fade
 from foretrail.compiled import Struct, inline, routine
 from foretrail.compiled.intrinsics import Words
 from foretrail.compiled.ranking import place, start_best, would_place
@@ -13,8 +14,8 @@ from foretrail.prediction.network import PASS, backward, descend, forward
 
 # The first steps all train the network. After them a thinning sample does, as the weights settle.
 # A quiet site can afford more, so it also earns a training step for every so many seconds of event time.
-TRAIN_ON_ALL = 20_000
-LEAST_TRAINING_RATE = 1 / 16
+TRAIN_ON_ALL, TRAINING_HALF_LIFE = 20_000, 15_000.0  # updates
+LEAST_TRAINING_RATE = 1 / 20
 ENTRY_TRAINING_RATE = 1 / 8  # a session's first page is seldom asked for
 SECONDS_A_TRAINING, MOST_SAVED_SECONDS = 30, 86400
 RECENT_SCORES = 2000
@@ -45,11 +46,11 @@ def rank_by_ranker(model: Struct, visitors: Words, situation: Struct, limit: int
 
 
 @inline
-def should_train(counters: Struct, situation: Struct) -> bool:
+def should_train(counters: Struct, updates: int, situation: Struct) -> bool:
     """A draw that depends only on the events before this one."""
     counters.spent_until = max(counters.spent_until, counters.clock - MOST_SAVED_SECONDS)
     earned = counters.spent_until + SECONDS_A_TRAINING <= counters.clock
-    rate = 1.0 if earned else min(max(TRAIN_ON_ALL / (counters.steps + 1), LEAST_TRAINING_RATE), 1.0)
+    rate = 1.0 if earned else max(fade(float(max(updates - TRAIN_ON_ALL, 0)), TRAINING_HALF_LIFE), LEAST_TRAINING_RATE)
     if not situation.trail[0]:
         rate *= ENTRY_TRAINING_RATE
     chosen = (mix(counters.views, 0) >> 32 & 0xFFFF) < rate * 0x10000
