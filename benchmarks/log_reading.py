@@ -20,9 +20,13 @@ def write_log(source: Path, target: Path, copies: int) -> None:
 
 
 def timed(*command: str | Path) -> tuple[float, bytes]:
-    start = time.perf_counter()
-    output = subprocess.run(command, check=True, capture_output=True).stdout
-    return time.perf_counter() - start, output
+    """The median of three runs."""
+    seconds = []
+    for _ in range(3):
+        start = time.perf_counter()
+        output = subprocess.run(command, check=True, capture_output=True).stdout
+        seconds.append(time.perf_counter() - start)
+    return sorted(seconds)[1], output
 
 
 def main() -> None:

@@ -38,8 +38,7 @@ def read_files(
                 progress(min(1.0, sum(done) / sum(sizes)))
 
         def pieces(source: Source) -> Iterator[Batch]:
-            while (batch := source.read(cleaner, problems, now)) is not None:
-                yield batch
+            yield from source.read_all(cleaner, problems, now)
             source.refuse_if_unreadable()
 
         def ordered(number: int, source: Source) -> Iterator[Batch]:

@@ -9,8 +9,11 @@ import sys
 import time
 import zlib
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -33,6 +36,8 @@ STANDARD_INPUT = "-"
 MAX_LINE_BYTES = 2**20
 IDLE_SECONDS = 2.0
 
+_PARSERS = min(os.cpu_count() or 1, 4)
+_parsers = ThreadPoolExecutor(_PARSERS)
 _SAMPLE_BYTES = 2**16
 _FINGERPRINT_BYTES = 1024
 _PARQUET_ROWS = 2**17
@@ -72,6 +77,7 @@ class Source(ABC):
         self.offset = self.readable = 0
         self.stop = sys.maxsize  # lines added past this offset are ignored
         self.first_problem: Problem | None = None
+        self._blocks_a_piece = 1
 
     def status(self) -> os.stat_result:
         return os.fstat(self._file.fileno())
@@ -84,8 +90,28 @@ class Source(ABC):
     def read(self, cleaner: Cleaner, problems: Problems, now: float, *, to_end: bool = True) -> Batch | None:
         """The next piece in file order, or None at the end. Without `to_end`, a half-written line is left."""
         with _naming(self.name):
-            if (parsed := self._parse(now, to_end)) is None:
+            if (parse := self._take(now, to_end)) is None:
                 return None
+            parsed = parse()
+        return self._clean(parsed, cleaner, problems, now)
+
+    def read_all(self, cleaner: Cleaner, problems: Problems, now: float) -> Iterator[Batch]:
+        """Every piece in file order. A log's pieces do not depend on each other, so threads parse them ahead."""
+        if not self.is_log:
+            yield from iter(lambda: self.read(cleaner, problems, now), None)
+            return
+        self._blocks_a_piece = 3  # nothing waits for a piece here, and larger ones repeat more of their values
+        parsing: deque[Future[Parsed]] = deque()
+        while True:
+            with _naming(self.name):
+                while len(parsing) <= _PARSERS and (parse := self._take(now, True)):
+                    parsing.append(_parsers.submit(parse))
+                if not parsing:
+                    return
+                parsed = parsing.popleft().result()
+            yield self._clean(parsed, cleaner, problems, now)
+
+    def _clean(self, parsed: Parsed, cleaner: Cleaner, problems: Problems, now: float) -> Batch:
         examples = [Problem(self.name, line, cause) for line, cause in parsed.examples]
         problems.add(parsed.unreadable, examples)
         self.first_problem = self.first_problem or next(iter(examples), None)
@@ -109,7 +135,8 @@ class Source(ABC):
         """Moves a fresh source to the mark. If that is in another file's content, this source is spent."""
 
     @abstractmethod
-    def _parse(self, now: float, to_end: bool) -> Parsed | None: ...
+    def _take(self, now: float, to_end: bool) -> Callable[[], Parsed] | None:
+        """Moves past the next piece, and returns what will parse it."""
 
 
 class TextSource(Source):
@@ -144,8 +171,8 @@ class TextSource(Source):
     def _still_holds(self, offset: int, text: bytes) -> bool:
         return os.pread(self._file.fileno(), len(text), offset) == text
 
-    def _parse(self, now: float, to_end: bool) -> Parsed | None:
-        wanted = self._format.block_bytes
+    def _take(self, now: float, to_end: bool) -> Callable[[], Parsed] | None:
+        wanted = self._format.block_bytes * self._blocks_a_piece
         added = self._content.read(wanted)
         if self.can_grow and not (
             self._still_holds(0, self._opening) and self._still_holds(self.offset - len(self._ending), self._ending)
@@ -165,7 +192,7 @@ class TextSource(Source):
         lines = block.partition(b"\n")[2] if self._is_mid_line else block.removeprefix(_BYTE_ORDER_MARK)
         first_line += self._is_mid_line
         self._pass(block)
-        return self._format.parse(lines, first_line, now)
+        return partial(self._format.parse, lines, first_line, now)
 
     def _is_whole_line(self, line: bytes) -> bool:
         if not self.can_grow:
@@ -208,13 +235,13 @@ class ParquetSource(Source):
         self.offset = mark.offset
         return not mark.offset or self.mark(identity) == mark
 
-    def _parse(self, now: float, to_end: bool) -> Parsed | None:
+    def _take(self, now: float, to_end: bool) -> Callable[[], Parsed] | None:
         if self.offset >= self._rows:
             return None
         part = self._table.slice(self.offset, _PARQUET_ROWS).collect()
         lines = np.arange(len(part)) + self.offset + 1
         self.offset += _PARQUET_ROWS
-        return parse_table(part.to_dict(), lines, now)
+        return partial(parse_table, part.to_dict(), lines, now)
 
 
 class TruncatedError(InputError):

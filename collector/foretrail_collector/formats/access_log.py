@@ -40,9 +40,7 @@ class AccessLog(Format):
     def parse(self, block: bytes, first_line: int, now: float) -> Parsed:
         if not block.isascii():
             block = block.decode(errors="backslashreplace").encode()
-        if b"\\" in block:  # Apache's escapes become nginx's, which hold no quote
-            block = re.sub(rb'\\[\\"]', lambda escape: b"\\x%02X" % escape[0][1], block)
-        start, request_field, outcome_field, referrer, gap, agent = split_fields(block, '"', 6)
+        start, request_field, outcome_field, referrer, gap, agent = split_fields(_without_quotes(block), '"', 6)
 
         times = _times(start.str.slice(-_STAMP_LENGTH))
         client = Column.of(start.str.head(-_STAMP_LENGTH))
@@ -80,6 +78,16 @@ class AccessLog(Format):
             requests.referrer = referrers.texts(rows, _unescaped(referrers.distinct))
             requests.user_agent = Column.of(agent.set(agent.is_null() & gap.is_not_null(), "-")).texts(rows)
         return Parsed(requests, unreadable, examples)
+
+
+def _without_quotes(block: bytes) -> bytes:
+    """Turns Apache's escapes into nginx's, which hold no quote. They are rare, so it jumps from one to the next."""
+    parts, view, done, at = [], memoryview(block), 0, 0
+    while (at := block.find(b"\\", at) + 1) and at < len(block):
+        if block[at] in b'\\"':
+            parts += [view[done:at], memoryview(b"x%02X" % block[at])]
+            done = at = at + 1
+    return b"".join([*parts, view[done:]]) if parts else block
 
 
 def _unescaped(urls: pl.Series) -> pl.Series:

@@ -1,5 +1,6 @@
 """What every format gives, and the steps that they share."""
 
+import secrets
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 
 from foretrail_collector.columns import Requests, Rows, Texts
 from foretrail_collector.problems import MAX_SHOWN
+
+_SEED = secrets.randbits(63)  # so that nobody can write two texts with one hash
 
 
 class Parsed(NamedTuple):
@@ -40,9 +43,9 @@ class Column(NamedTuple):
     @classmethod
     def of(cls, column: pl.Series) -> "Column":
         column = column.fill_null("")
-        codes = column.cast(pl.Categorical(pl.Categories.random())).to_physical().to_numpy()
-        examples = np.zeros(int(codes.max()) + 1 if len(codes) else 0, np.uint32)
-        examples[codes] = np.arange(len(codes))  # listing the categories instead would loop in Python
+        hashes, codes = np.unique(column.hash(_SEED).to_numpy(), return_inverse=True)
+        examples = np.zeros(len(hashes), np.uint32)
+        examples[codes] = np.arange(len(codes))
         return cls(column.gather(examples), codes)
 
     def spread(self, for_each_value: pl.Series) -> NDArray[Any]:
