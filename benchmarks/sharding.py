@@ -13,6 +13,7 @@ from foretrail import Settings
 from foretrail.evaluation import RANKER, Replay
 from foretrail.prediction.network import adopt_if_further_trained, new_network
 from foretrail.shares import TABLES, MergedView, Share
+from foretrail_stream.kafka.sharing import MESSAGES_A_ROUND
 
 SHARDS, EXCHANGE_SECONDS = 8, 5
 
@@ -37,7 +38,7 @@ def accuracy(batch, shards, exchange):
         if rounds[stop] != rounds[start]:
             for shard in active:
                 for table in range(len(TABLES)):
-                    while rows := shares[shard].take_changed(table):
+                    for rows in shares[shard].take_changed(table, MESSAGES_A_ROUND):
                         view.replace(shard, table, rows)
                 adopt_if_further_trained(view.site.network, runs[shard].model.network.tobytes())
             published = view.site.network.tobytes()

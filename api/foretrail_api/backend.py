@@ -35,6 +35,9 @@ class Answer(Protocol):
     @property
     def personalised(self) -> bool: ...
 
+    @property
+    def degraded(self) -> bool: ...
+
 
 class Model(Protocol):
     """The site-wide model. Its methods are coroutines because an answer may have to come from another process."""

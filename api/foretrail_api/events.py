@@ -1,59 +1,16 @@
 """`POST /v1/events`."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from typing import Annotated
 
-from fastapi import APIRouter, Header, HTTPException, Request
-from starlette.requests import ClientDisconnect
+from fastapi import APIRouter, Header, Request
 
 from foretrail_api.backend import Intake
+from foretrail_api.bodies import Bodies
 from foretrail_api.schemas import Problem, Receipt
-
-MAX_BODY_BYTES = 16 << 20
-MAX_BYTES_IN_FLIGHT = 8 * MAX_BODY_BYTES
-BODY_SECONDS = 60
-
-
-class _Bodies:
-    """Reads request bodies within limits on each one and on all those in hand."""
-
-    def __init__(self) -> None:
-        self._in_flight = 0
-
-    @asynccontextmanager
-    async def read(self, request: Request) -> AsyncIterator[bytes]:
-        if request.headers.get("content-encoding", "identity").lower() != "identity":
-            raise HTTPException(415, "send the body without a Content-Encoding")
-        _check_size(int(request.headers.get("content-length", 0)))
-        chunks, size = [], 0
-        try:
-            try:
-                async with asyncio.timeout(BODY_SECONDS):
-                    async for chunk in request.stream():
-                        chunks.append(chunk)
-                        size += len(chunk)
-                        self._in_flight += len(chunk)
-                        _check_size(size)
-                        if self._in_flight > MAX_BYTES_IN_FLIGHT:
-                            raise HTTPException(503, "too many events are waiting", {"Retry-After": "1"})
-            except (TimeoutError, ClientDisconnect):
-                raise HTTPException(408, f"the body did not arrive within {BODY_SECONDS} seconds") from None
-            body = b"".join(chunks)
-            chunks.clear()
-            yield body
-        finally:
-            self._in_flight -= size
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise HTTPException(413, f"a body may have at most {MAX_BODY_BYTES >> 20} MiB: send smaller batches")
 
 
 def event_routes(intake: Intake) -> APIRouter:
-    router, bodies = APIRouter(), _Bodies()
+    router, bodies = APIRouter(), Bodies()
     formats = {
         "application/json": {"schema": {"type": "array", "items": intake.event_schema}},
         "application/x-ndjson": {"schema": intake.event_schema},

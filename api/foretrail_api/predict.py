@@ -32,7 +32,8 @@ class PredictRoute:
                 await send_json(send, 422, {"detail": str(error)})
             else:
                 predictions = [{"page": each.page, "probability": each.probability} for each in answer.predictions]
-                await send_json(send, 200, {"predictions": predictions, "personalised": answer.personalised})
+                flags = {"personalised": answer.personalised, "degraded": answer.degraded}
+                await send_json(send, 200, {"predictions": predictions, **flags})
 
     def _read_question(self, query: bytes) -> tuple[int | None, list[str], int, str]:
         if query.count(b"&") >= _MAX_PARAMETERS:

@@ -48,6 +48,8 @@ class Predictions(Schema):
     """The likeliest first."""
     personalised: bool
     """Whether this visitor's own history was used."""
+    degraded: bool
+    """With Kafka: a worker that should have had a say was away."""
 
 
 def _unix_seconds(given: object) -> float:
@@ -97,6 +99,8 @@ class Sequences(Schema):
     window: str
     as_of: float
     exact: bool
+    degraded: bool
+    """With Kafka: a worker was away, so its visitors' paths are missing."""
     sequences: list[CountedPath]
 
 

@@ -1,5 +1,6 @@
 """A durable queue of batches in one SQLite file."""
 
+import secrets
 import sqlite3
 import threading
 import time
@@ -36,6 +37,8 @@ class Spool:
     def __init__(self, path: str | Path, max_bytes: int = DEFAULT_MAX_BYTES) -> None:
         self.path, self.max_bytes = Path(path), max_bytes
         self._lock = threading.Lock()
+        # New at each start, so that a spool which was copied or restored never uses a stamp twice.
+        self._sender = secrets.randbits(63) | 1
         self._start = self._end = self._size = 0
         with self._guarded():
             self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -65,8 +68,8 @@ class Spool:
         """Stores the batches and a source's position together or not at all. Returns the offset after the last."""
         with self._guarded():
             received = time.time()
-            for batch in batches:
-                batch.received = received
+            for offset, batch in enumerate(batches, self._end):
+                batch.received, batch.sender, batch.sequence = received, self._sender, offset
             payloads = [batch.encode() for batch in batches]
             size = self._size + sum(map(len, payloads))
             if payloads and size > self.max_bytes:
@@ -89,6 +92,10 @@ class Spool:
         with self._guarded():
             row = self._database.execute("SELECT position FROM positions WHERE source = ?", (source,)).fetchone()
             return row[0] if row else None
+
+    def positions(self) -> dict[str, bytes]:
+        with self._guarded():
+            return dict(self._database.execute("SELECT source, position FROM positions"))
 
     def trim(self, before_offset: int) -> None:
         """Erases the batches below this offset and gives their space back to the disk."""

@@ -1,7 +1,7 @@
 """Answers a question about a visitor, a trail of pages or both. Asking changes nothing."""
 
 from foretrail.catalogue import PAGE_WORDS, page_at
-from foretrail.compiled import Struct, inline, kernel, routine
+from foretrail.compiled import Struct, inline, kernel
 from foretrail.compiled.store import clear_words, copy_words, find
 from foretrail.model import Model
 from foretrail.prediction.ranker import rank_by_ranker
@@ -22,14 +22,14 @@ from foretrail.site import site_row
 ASSUMED_DWELL = 30.0  # seconds on a page that is only asked about
 
 
-@routine
+@kernel
 def imagine(model: Model, visitor_key: int, asked: int) -> bool:
     """Copies the visitor into the scratch history, and walks the copy through the pages asked about.
 
     One page continues the visitor's session, and a longer trail stands for a session of its own.
     Says whether the visitor is known.
     """
-    work, now = model.work[0], model.counters[0].clock
+    work, now = model.work[0], max(model.counters[0].clock, model.site_clock[0])
     history, visitor = work.history, visitor_at(work.history, 0)
     at = find(model.visitors, visitor_key) if visitor_key else 0
     if at:
@@ -47,7 +47,7 @@ def imagine(model: Model, visitor_key: int, asked: int) -> bool:
             append_step(history, 0, work.asked[place], last, visitor.last_time)
             last = work.asked[place]
     situate(work.situation, history, 0, last)
-    work.situation.opened = opened
+    work.situation.opened, work.situation.now = opened, now
     return at != 0
 
 
@@ -80,5 +80,5 @@ def answer_by_updm(
     model: Model, visitor: int, asked: int, limit: int, scores: Struct, texts: Struct
 ) -> tuple[bool, int]:
     known, work = imagine(model, visitor, asked), model.work[0]
-    rank_by_updm(model, model.matrix, work.history, work.situation, limit)
+    rank_by_updm(model, work.history, work.situation, limit)
     return known, report(model, scores, texts)

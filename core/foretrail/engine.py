@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -11,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from foretrail.answering import answer_by_ranker, answer_by_updm
+from foretrail.answering import answer_by_ranker, answer_by_updm, imagine
 from foretrail.catalogue import MAX_TEXT_BYTES, Texts, page_key, prepare_texts, text_of
-from foretrail.compiled.store import header_of, restore_store, used_bytes, used_parts
+from foretrail.compiled.store import Store, header_of, restore_store, used_bytes, used_parts
 from foretrail.errors import InputError
 from foretrail.events import Event, pack
 from foretrail.identity import NOBODY, Identity
@@ -23,6 +22,7 @@ from foretrail.records import Batch
 from foretrail.settings import MAX_PREDICTIONS, MAX_TRAIL, MODELS, Settings
 from foretrail.site import Site
 from foretrail.state import Arrays, arrays_of, model_from, stores_of
+from foretrail.stats import Stats
 
 if TYPE_CHECKING:
     from foretrail.sequences import PathWindow
@@ -39,28 +39,7 @@ class Prediction(NamedTuple):
 class Answer(NamedTuple):
     predictions: list[Prediction]
     personalised: bool  # whether the visitor's own history was known
-
-
-@dataclass(frozen=True, kw_only=True)
-class Stats:
-    """Counts since the engine was created, but for `visitors` and `pages`, which are those in memory now."""
-
-    views: int
-    reloads: int
-    late: int
-    steps: int
-    sessions: int
-    visitors: int
-    pages: int
-    skipped: dict[str, int]
-    evicted: dict[str, int]
-    memory_bytes: int
-    as_of: float
-    scored: int  # the sample of steps that the ranker predicted before it learned them
-    top1_hits: int
-    top3_hits: int
-    recent_top1: float | None
-    recent_top3: float | None
+    degraded: bool = False  # whether a shard that should have had a say was away
 
 
 def texts_of(batch: Batch) -> Texts:
@@ -137,21 +116,31 @@ class Engine:
         visitor = self.identity.visitor(user, session) if user or session else None
         return self.answer(visitor, [*trail, page] if page else trail, k, model).predictions
 
-    def answer(self, visitor: int | None, trail: Sequence[str], k: int, model: str = "ranker") -> Answer:
-        """Like `predict`, for a visitor's key."""
+    def answer(
+        self, visitor: int | None, trail: Sequence[str], k: int, model: str = "ranker", *, matrix: Store | None = None
+    ) -> Answer:
+        """Like `predict`, for a visitor's key. UPDM reads `matrix`, if given, in place of this engine's own."""
         if model not in _PREDICTORS:
             raise InputError(f"model must be one of {', '.join(MODELS)}, not {model!r}")
         if not 1 <= k <= MAX_PREDICTIONS:
             raise InputError(f"k must be between 1 and {MAX_PREDICTIONS}, not {k}")
+        state = self.model if matrix is None else self.model._replace(matrix=matrix)
+        known, length = _PREDICTORS[model](state, *self._pose(visitor, trail), k, self._scores, self._texts)
+        texts = self._texts[:length].tobytes().split(b"\xff")[:-1]
+        scored = zip(texts, self._scores[:k].tolist(), strict=False)
+        return Answer([Prediction(text.decode(errors="surrogatepass"), score) for text, score in scored], known)
+
+    def recent_pages(self, visitor: int | None, trail: Sequence[str]) -> list[int]:
+        """The keys of the pages that an answer would go on from, latest first."""
+        imagine(self.model, *self._pose(visitor, trail))
+        return [page for page in self.model.work["situation"]["trail"][0].tolist() if page]
+
+    def _pose(self, visitor: int | None, trail: Sequence[str]) -> tuple[int, int]:
         if len(trail) > MAX_TRAIL:
             raise InputError(f"a trail may have {MAX_TRAIL} pages, not {len(trail)}")
         for place, page in enumerate(trail):
             self._asked[place] = page_key(page)
-        signed = ((visitor or NOBODY) ^ 2**63) - 2**63
-        known, length = _PREDICTORS[model](self.model, signed, len(trail), k, self._scores, self._texts)
-        texts = self._texts[:length].tobytes().split(b"\xff")[:-1]
-        scored = zip(texts, self._scores[:k].tolist(), strict=False)
-        return Answer([Prediction(text.decode(errors="surrogatepass"), score) for text, score in scored], known)
+        return ((visitor or NOBODY) ^ 2**63) - 2**63, len(trail)
 
     def paths(self, window: str = "1h", at: float | None = None) -> "PathWindow":
         """The paths of the last "5m", "1h" or "1d" before the newest event, or before `at`."""

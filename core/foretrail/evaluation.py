@@ -78,7 +78,7 @@ def score_baselines(model: Model, chains: Store, tallies: Struct, page: int, siz
         start_best(work.best, 3)
         offer_row(model, model.visitors, work.situation, chains, at, 1.0)
         tally_step(tallies[chain], work.best, page, size)
-    rank_by_updm(model, model.matrix, model.visitors, work.situation, 3)
+    rank_by_updm(model, model.visitors, work.situation, 3)
     tally_step(tallies[UPDM], work.best, page, size)
 
 

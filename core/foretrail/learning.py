@@ -29,6 +29,7 @@ SESSION_NUMBER = np.uint32
 def place_view(model: Model, record: Struct, texts: Texts) -> int:
     """Moves the visitor to the view, and says whether it is a MOVE, a RELOAD or LATE."""
     page, referrer = key_of(texts, record.page), key_of(texts, record.referrer)
+    model.work[0].situation.now = model.counters[0].clock
     return arrive(model.work[0].situation, model.visitors, record, page, referrer, model.settings[0].idle_seconds)
 
 

@@ -50,6 +50,7 @@ class Model(NamedTuple):
     path_rings: Struct
     path_entries: Words
     network: Struct
+    site_clock: Struct
     work: Struct  # scratch space
 
 
@@ -63,7 +64,7 @@ def new_counts(settings: Settings) -> Counts:
 
 def new_model(settings: Settings, site: Site | None = None) -> Model:
     rings, entries = new_path_log(budget_of("paths", settings))
-    site = site or Site(Counts(new_store(SMALLEST_STORE), new_store(SMALLEST_STORE)), new_network())
+    site = site or Site(Counts(new_store(SMALLEST_STORE), new_store(SMALLEST_STORE)), new_network(), np.zeros(1))
     return Model(
         settings=np.array([(settings.alpha, settings.beta, settings.order, 60 * settings.idle_minutes)], SETTINGS),
         counters=np.zeros(1, COUNTERS),
@@ -74,5 +75,6 @@ def new_model(settings: Settings, site: Site | None = None) -> Model:
         path_rings=rings,
         path_entries=entries,
         network=site.network,
+        site_clock=site.clock,
         work=np.zeros(1, WORK),
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import msgspec
 import numpy as np
@@ -51,15 +51,22 @@ RECORD = np.dtype(
 TEXT_FIELDS = ("page", "url", "referrer")
 
 Records = NDArray[np.void]
+_Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class _Wire(msgspec.Struct):
     version: int
     records: bytes
     texts: list[str]
-    skipped: dict[str, int]
+    skipped: dict[str, _Count]
     received: float
-    idempotency_key: int
+    idempotency_key: _Count
+    sender: _Count
+    sequence: _Count
+    part: _Count
+
+
+_PLAIN_FIELDS = _Wire.__struct_fields__[2:]
 
 
 @dataclass(eq=False)
@@ -71,6 +78,9 @@ class Batch:
     skipped: dict[str, int] = field(default_factory=dict)  # by reason: every input line that is not a view
     received: float = 0.0  # Unix seconds at which the batch entered the spool
     idempotency_key: int = 0  # the hash of the sender's key, or zero
+    sender: int = 0  # the stamp: one run of one collector, and the batch's offset in its spool
+    sequence: int = 0
+    part: int = 0  # which of the batch's messages for one partition this is
     checked: bool = field(default=False, init=False, repr=False)
     prepared_texts: Any = field(default=None, init=False, repr=False)  # the engine's, reused across slices
 
@@ -103,13 +113,13 @@ class Batch:
             lowest = 0 if name == "page" else NO_TEXT
             if records[name].min() < lowest or records[name].max() >= len(self.texts):
                 raise InputError(f"a record's {name} points outside the batch's texts")
+        if records["kind"].max() >= len(Kind) or not records["visitor"].all():
+            raise InputError("a record has no visitor, or is of an unknown kind")
         self.checked = True
 
     def encode(self) -> bytes:
-        packed = self.records.tobytes()
-        return msgspec.msgpack.encode(
-            _Wire(FORMAT_VERSION, packed, self.texts, self.skipped, self.received, self.idempotency_key)
-        )
+        fields = {name: getattr(self, name) for name in _PLAIN_FIELDS}
+        return msgspec.msgpack.encode(_Wire(FORMAT_VERSION, self.records.tobytes(), **fields))
 
     @classmethod
     def decode(cls, payload: bytes) -> Self:
@@ -120,7 +130,7 @@ class Batch:
             raise InputError(f"not a batch of records: {error}") from error
         if wire.version != FORMAT_VERSION:
             raise InputError(f"a batch has format {wire.version}, and this release reads {FORMAT_VERSION}")
-        batch = cls(records, wire.texts, wire.skipped, wire.received, wire.idempotency_key)
+        batch = cls(records, **{name: getattr(wire, name) for name in _PLAIN_FIELDS})
         batch.check()
         return batch
 

@@ -34,6 +34,7 @@ SITUATION = np.dtype(
     [
         ("visitor", "i8"),  # the row's position
         ("opened", "i8"),  # how many steps of the history really happened; the rest were only asked about
+        ("now", "f8"),
         ("session", "i8"),
         ("first", "i8"),  # whether the step opens its session
         ("deep", "i8"),

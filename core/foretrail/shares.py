@@ -19,6 +19,7 @@ from foretrail.compiled import Struct, inline, kernel, routine
 from foretrail.compiled.intrinsics import Words
 from foretrail.compiled.ranking import BEST, forget_numbers, place, start_best, would_place
 from foretrail.compiled.store import (
+    MOST_CHANGES,
     POSITION_BITS,
     QUEUE,
     Store,
@@ -94,11 +95,14 @@ def export_changed(table: int, store: Store, out: Words) -> int:
     header, length, taken = header_at(store, 0), 0, 0
     while taken < header.queued:
         at = find(store, store[QUEUE + taken])
-        if at:
+        row = row_at(store, at)
+        if at and -row.changed <= header.patience:  # the bar has risen since it was queued
+            row.changed = abs(row.changed)
+        elif at:
             longer = export_row(table, store, at, out, length)
             if longer < 0:
                 break
-            length, row_at(store, at).changed = longer, 0
+            length, row.changed = longer, 0
         taken += 1
     header.queued -= taken
     copy_words(store, QUEUE + taken, store, QUEUE, header.queued)
@@ -179,6 +183,17 @@ def is_sound(table: int, rows: Words, at: int) -> bool:
     return bool(row.key and fits and row.words == words_in_use(table, rows, at))
 
 
+@inline
+def holds_copy(copies: Store, key: int, rows: Words, start: int) -> bool:
+    at = find(copies, key)
+    if not at or row_at(copies, at).used != row_at(rows, start).used:
+        return False
+    word, words = 2, row_at(rows, start).words
+    while word < words and copies[at + word] == rows[start + word]:
+        word += 1
+    return bool(word == words)
+
+
 @kernel
 def import_rows(
     table: int, rows: Words, partition: int, partitions: int, copies: Store, merged: Store, work: Struct
@@ -188,13 +203,14 @@ def import_rows(
         if not is_sound(table, rows, at):
             return False
         key, words = rows[at], row_at(rows, at).words
-        put(copies, mix(key, partition), rows, at)
-        copy_words(rows, at, merge.row, 0, words)
-        if table == PAGES:
-            sum_pages(merge, copies, key, partitions)
-        else:
-            sum_contexts(merge, copies, key, partitions)
-        put(merged, key, merge.row, 0)
+        if not (holds_copy(copies, mix(key, partition), rows, at) and find(merged, key)):
+            put(copies, mix(key, partition), rows, at)
+            copy_words(rows, at, merge.row, 0, words)
+            if table == PAGES:
+                sum_pages(merge, copies, key, partitions)
+            else:
+                sum_contexts(merge, copies, key, partitions)
+            put(merged, key, merge.row, 0)
         at += words
     return True
 
@@ -206,13 +222,21 @@ class Share:
         self._own = own
         self._buffer = np.zeros(MESSAGE_BYTES // 8, np.int64)
 
-    def waiting(self, table: int) -> int:
-        """How many rows have changed and not been taken."""
-        return int(header_of(self._own[table])["queued"])
+    def take_changed(self, table: int, most: int) -> list[bytes]:
+        """Up to this many messages of the rows that have changed.
 
-    def take_changed(self, table: int) -> bytes:
-        """One message of the rows that have changed, longest waiting first."""
-        return self._buffer[: export_changed(table, self._own[table], self._buffer)].tobytes()
+        When they do not hold them all, a row needs more changes to be sent from then on. So the busiest rows stay
+        fresh at any load, and the others travel with their buckets.
+        """
+        store, messages = self._own[table], list[bytes]()
+        while len(messages) < most and (length := export_changed(table, store, self._buffer)):
+            messages.append(self._buffer[:length].tobytes())
+        header = header_of(store)
+        if header["queued"]:
+            header["patience"] = min(2 * header["patience"] + 1, MOST_CHANGES // 2)
+        elif header["patience"] and 2 * sum(map(len, messages)) < most * MESSAGE_BYTES:
+            header["patience"] //= 2
+        return messages
 
     def bucket(self, table: int, bucket: int) -> bytes:
         """One of BUCKETS ranges of keys, as far as it fits in a message. Together they bring a new node up to date."""
@@ -223,10 +247,18 @@ class MergedView:
     """The sum of every shard's share. Engines made with `site=view.site` train on it and answer from it."""
 
     def __init__(self, partitions: int, settings: Settings | None = None) -> None:
-        self.site = Site(new_counts(settings or Settings()), new_network())
+        self.site = Site(new_counts(settings or Settings()), new_network(), np.zeros(1))
         self._copies = new_counts(settings or Settings())
         self._partitions = partitions
         self._work = np.zeros(1, _MERGE)
+
+    @property
+    def clock(self) -> float:
+        return float(self.site.clock[0])
+
+    def advance(self, time: float) -> None:
+        """Notes the newest event of some shard."""
+        self.site.clock[0] = max(self.clock, time)
 
     def replace(self, partition: int, table: int, message: bytes) -> None:
         """Takes a shard's rows in place of any earlier copies of them."""

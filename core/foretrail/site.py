@@ -18,6 +18,7 @@ class Site(NamedTuple):
 
     counts: Counts  # every shard's share, added up
     network: Struct
+    clock: Struct  # the newest event on any shard, in an array of one
 
 
 @inline

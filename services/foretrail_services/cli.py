@@ -7,7 +7,7 @@ import typer
 
 from foretrail.errors import ForetrailError
 from foretrail_services.commands.evaluate import evaluate
-from foretrail_services.commands.serve import serve
+from foretrail_services.commands.servers import api, collect, serve, worker
 from foretrail_services.commands.stats import stats
 
 app = typer.Typer(
@@ -17,9 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(serve)
-app.command()(stats)
-app.command()(evaluate)
+for command in (serve, stats, evaluate, collect, worker, api):
+    app.command()(command)
 
 
 def _print_version(wanted: bool) -> None:

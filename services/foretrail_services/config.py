@@ -3,7 +3,7 @@
 import tomllib
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import (
@@ -18,6 +18,7 @@ from foretrail.errors import InputError
 from foretrail.settings import Settings
 
 FILE = Path("foretrail.toml")
+_ADDRESS = r"^([\w.-]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?$"
 
 
 def _listed(value: object) -> object:
@@ -35,6 +36,21 @@ class Config(BaseSettings):
     secret: SecretStr = SecretStr("")
     retention_days: float = Field(30, gt=0)
     snapshot_seconds: float = Field(60, gt=0)
+
+    kafka: Annotated[list[Annotated[str, Field(pattern=_ADDRESS)]], NoDecode, BeforeValidator(_listed)] = []
+    site: str = Field("foretrail", pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$")
+    partitions: int | None = Field(None, ge=1, le=256)
+    replicas: int | None = Field(None, ge=1)
+    advertise: str | None = Field(None, pattern=r"^https?://\S+$")
+    replay: Path | None = None
+    spool_mb: int = Field(1024, ge=1)
+    kafka_tls: bool = False
+    kafka_ca_file: Path | None = None
+    kafka_certificate_file: Path | None = None
+    kafka_key_file: Path | None = None
+    kafka_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    kafka_username: str | None = None
+    kafka_password: SecretStr = SecretStr("")
 
     alpha: float = Settings.alpha
     beta: float = Settings.beta

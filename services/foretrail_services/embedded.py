@@ -8,7 +8,7 @@ from socket import socket
 from foretrail_api.app import create_app
 from foretrail_collector.spool import Spool
 from foretrail_services.config import Config
-from foretrail_services.folder import hold_folder, settle_secret
+from foretrail_services.folder import LOG_FILE, hold_folder, refuse_shared_folder, settle_secret
 from foretrail_services.ingest import Ingest, check_logs
 from foretrail_services.local_model import LocalModel
 from foretrail_services.server import Readiness, check_exposure, listen, prepare_process, run_server
@@ -25,9 +25,10 @@ def run(config: Config) -> None:
     prepare_process()
     check_exposure(config)
     check_logs(config.log)
+    refuse_shared_folder(config.data)
     with hold_folder(config.data), listen(config) as listener:
         secret = settle_secret(config.data, config.secret.get_secret_value())
-        with closing(Spool(config.data / "log.sqlite")) as spool:
+        with closing(Spool(config.data / LOG_FILE)) as spool:
             warm_up()
             keeping = Keeping(snapshot_seconds=config.snapshot_seconds, retention_days=config.retention_days)
             shard = Shard.open(config.data, 0, config.model_settings(), keeping, secret=secret, log_start=spool.start)

@@ -1,4 +1,4 @@
-"""The data folder's lock and secret."""
+"""The data folder's lock and secret, and which kind of service it belongs to."""
 
 import hashlib
 import secrets
@@ -11,11 +11,14 @@ from filelock import FileLock, Timeout
 from foretrail.errors import InputError, StorageError
 from foretrail_stream.files import draft_of, publish
 
+LOG_FILE = "log.sqlite"
+_BINDING = "topics"
+
 
 @contextmanager
-def hold_folder(data_dir: Path) -> Iterator[None]:
+def hold_folder(data_dir: Path, wait_seconds: float = 0) -> Iterator[None]:
     """Keeps other processes out. The system lets go of the lock when this one ends, however it ends."""
-    lock = FileLock(data_dir / "lock", blocking=False)
+    lock = FileLock(data_dir / "lock", timeout=wait_seconds)
     try:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         with lock:
@@ -39,14 +42,47 @@ def settle_secret(data_dir: Path, given: str) -> str:
             )
         _write_private(own, secrets.token_urlsafe(32))
     secret = given or own.read_text(errors="replace").strip()
-    # A slow hash, so that the folder does not help anyone to guess a weak secret.
-    fingerprint = hashlib.pbkdf2_hmac("sha256", secret.encode(errors="replace"), b"foretrail", 100_000).hex()
+    fingerprint = fingerprint_of(secret)
     if not check.exists():
         _write_private(check, fingerprint)
     elif check.read_text(errors="replace").strip() != fingerprint:
         source = "FORETRAIL_SECRET" if given else own
         raise InputError(f"{source} is not the secret that {data_dir} was made with: use that one, or a new folder")
     return secret
+
+
+def fingerprint_of(secret: str) -> str:
+    """A slow hash, so that it does not help anyone to guess a weak secret."""
+    return hashlib.pbkdf2_hmac("sha256", secret.encode(errors="replace"), b"foretrail", 100_000).hex()
+
+
+def refuse_shared_folder(data_dir: Path) -> None:
+    if (data_dir / _BINDING).exists():
+        raise InputError(f"{data_dir} is the data folder of Kafka workers: give `serve` another")
+
+
+def prepare_shared_folder(data_dir: Path, secret: str) -> None:
+    if (data_dir / LOG_FILE).exists():
+        raise InputError(
+            f"{data_dir} is the data folder of `serve`: give workers a new one, and bring its history with "
+            f"`foretrail collect --replay {data_dir}`"
+        )
+    with hold_folder(data_dir, wait_seconds=30):
+        settle_secret(data_dir, secret)
+
+
+def bind_folder(data_dir: Path, charter: str) -> str:
+    """Ties the workers' folder to one set of topics, whose offsets its snapshots hold. Returns the folder's own id."""
+    with hold_folder(data_dir, wait_seconds=30):
+        if not (data_dir / _BINDING).exists():
+            _write_private(data_dir / _BINDING, f"{charter} {secrets.token_hex(8)}")
+        bound_to, _, folder = (data_dir / _BINDING).read_text(errors="replace").strip().partition(" ")
+    if bound_to != charter:
+        raise InputError(
+            f"{data_dir} belongs to other topics: check --kafka and --site, or give workers a new folder and bring "
+            f"the history with `foretrail collect --replay {data_dir}`"
+        )
+    return folder
 
 
 def _write_private(path: Path, text: str) -> None:

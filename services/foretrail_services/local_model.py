@@ -6,10 +6,11 @@ from dataclasses import asdict
 
 from prometheus_client.core import Metric
 
+from foretrail.sequences import Paths
 from foretrail_api.backend import Answer
 from foretrail_api.metrics import counter, gauge, model_readings
 from foretrail_api.schemas import CountedPath, Sequences, SequencesQuery, Totals
-from foretrail_stream.shard import Shard
+from foretrail_stream.shard import Progress, Shard
 
 
 class LocalModel:
@@ -24,24 +25,33 @@ class LocalModel:
     async def sequences(self, query: SequencesQuery) -> Sequences:
         async with self._counting:
             window = await self._shard.read(lambda engine: engine.paths(query.window, query.at))
-            if query.before:
-                paths = await asyncio.to_thread(window.before, query.before, query.limit)
-            elif query.after:
-                paths = await asyncio.to_thread(window.after, query.after, query.limit)
-            else:
-                paths = await asyncio.to_thread(window.top, query.length, query.limit)
-        counted = [CountedPath(pages=list(path.pages), count=path.count, error=path.error) for path in paths]
-        return Sequences(window=query.window, as_of=window.as_of, exact=window.exact, sequences=counted)
+            found = await asyncio.to_thread(window.find, query.length, query.before, query.after, query.limit)
+        return as_sequences(query, found, degraded=False)
 
     async def totals(self) -> Totals:
         return self._totals()
 
     def readings(self) -> Iterator[Metric]:
-        shard = self._shard
         yield from model_readings(self._totals())
-        yield counter("repeated_batches", "Batches dropped because their key had been seen.", shard.seen.repeats)
-        yield counter("malformed_batches", "Batches in the log that could not be decoded.", shard.malformed)
-        yield gauge("snapshot_timestamp_seconds", "When the newest snapshot was taken.", shard.saved_at or 0)
+        yield from progress_readings([self._shard.progress()])
 
     def _totals(self) -> Totals:
         return Totals(lag=self._lag(), **asdict(self._shard.engine.stats()))
+
+
+def as_sequences(query: SequencesQuery, found: Paths, degraded: bool) -> Sequences:
+    counted = [CountedPath(pages=list(path.pages), count=path.count, error=path.error) for path in found.paths]
+    exact = found.exact and not degraded
+    return Sequences(window=query.window, as_of=found.as_of, exact=exact, degraded=degraded, sequences=counted)
+
+
+def progress_readings(shards: Sequence[Progress]) -> Iterator[Metric]:
+    yield counter("repeated_batches", "Batches dropped as repeats.", sum(shard.repeats for shard in shards))
+    yield counter("malformed_batches", "Batches that could not be decoded.", sum(shard.malformed for shard in shards))
+    yield counter("lost_batches", "Batches that expired before they were applied.", sum(shard.lost for shard in shards))
+    delay = max((shard.delay for shard in shards), default=0)
+    yield gauge("event_delay_seconds", "From the spool to the model, for the latest batch.", delay)
+    saved_at = min((shard.saved_at or 0 for shard in shards), default=0)
+    yield gauge(
+        "snapshot_timestamp_seconds", "When the newest snapshot was taken, on the shard with the oldest.", saved_at
+    )

@@ -73,6 +73,8 @@ def prepare_process() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
     for package in ("foretrail_services", "foretrail_stream", "foretrail_collector"):
         logging.getLogger(package).setLevel(logging.INFO)
+    for package in ("aiokafka", "faust", "mode"):  # they report each retry, and we report each outage
+        logging.getLogger(package).setLevel(logging.CRITICAL)
 
 
 def check_exposure(config: Config) -> None:
@@ -88,6 +90,10 @@ def listen(config: Config) -> socket.socket:
         return socket.create_server((config.host, config.port), family=family, backlog=2048)
     except OSError as error:
         raise InputError(f"cannot listen on {config.host} port {config.port}: {error.strerror}") from None
+
+
+def url_of(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 class _Connection(HttpToolsProtocol):
@@ -134,8 +140,7 @@ def run_server(app: ASGIApp, listener: socket.socket, jobs: Sequence[Job], finis
             timeout_graceful_shutdown=STOP_SECONDS,
         )
     )
-    host, port = listener.getsockname()[:2]
-    logger.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    logger.info("Listening on %s", url_of(*listener.getsockname()[:2]))
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # so that full collections do not walk everything that was imported
     uvloop.run(_supervise(server, listener, jobs, finish))

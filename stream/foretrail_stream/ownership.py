@@ -32,13 +32,14 @@ class Ownership:
     epoch: int
 
     @classmethod
-    def claim(cls, data_dir: Path, partition: int) -> Self:
+    def claim(cls, data_dir: Path, partition: int, known_epoch: int = 0) -> Self:
+        """`known_epoch` is one that others have heard of, which the folder may have lost."""
         (data_dir / "owners").mkdir(parents=True, exist_ok=True)
         # Snapshots count too, so that a folder restored without its claims still moves forward.
         used = [
             _epoch_of(path) for folder in ("owners", "snapshots") for path in _files_of(data_dir / folder, partition)
         ]
-        for epoch in count(max(used, default=0) + 1):
+        for epoch in count(max([known_epoch, *used]) + 1):
             ownership = cls(data_dir, partition, epoch)
             claim = data_dir / "owners" / f"{ownership.prefix}claim"
             try:

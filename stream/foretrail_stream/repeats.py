@@ -1,13 +1,15 @@
-"""Remembers idempotency keys, so that a batch sent twice counts once."""
+"""Remembers idempotency keys and collectors' stamps, so that a batch sent twice counts once."""
 
 from typing import Self
 
 import numpy as np
 
+from foretrail.records import Batch
 from foretrail_stream.snapshots import Arrays
 
 WINDOW_SECONDS = 24 * 3600
 MAX_KEYS = 250_000
+MAX_SENDERS = 10_000
 
 
 class SeenKeys:
@@ -48,3 +50,39 @@ class SeenKeys:
         seen._next_slot = len(keys) % capacity
         seen.repeats = int(state["repeats"][0])
         return seen
+
+
+class Senders:
+    """How far each run of a collector has got. Its batches come in order, so one that is not further on is a repeat."""
+
+    def __init__(self) -> None:
+        self._latest: dict[int, tuple[int, int, int]] = {}  # sequence, part, and whether the batch was admitted
+        self.repeats = 0
+
+    def admit(self, batch: Batch, keys: SeenKeys) -> bool:
+        """A batch's later parts share the fate of its first, since another collector may cut a retry elsewhere."""
+        latest = self._latest.get(batch.sender)
+        if latest and (batch.sequence, batch.part) <= latest[:2]:
+            self.repeats += 1
+            return False
+        if latest and batch.sequence == latest[0]:
+            admitted = bool(latest[2])
+        else:
+            admitted = keys.admit(batch.idempotency_key, batch.received)
+        if batch.sender:
+            self._latest.pop(batch.sender, None)
+            self._latest[batch.sender] = batch.sequence, batch.part, admitted
+            if len(self._latest) > MAX_SENDERS:
+                del self._latest[next(iter(self._latest))]
+        return admitted
+
+    def state(self) -> Arrays:
+        latest = np.array([(sender, *rest) for sender, rest in self._latest.items()], np.uint64)
+        return {"latest": latest.ravel(), "repeats": np.array([self.repeats], np.uint64)}
+
+    @classmethod
+    def restore(cls, state: Arrays) -> Self:
+        senders = cls()
+        senders._latest = {sender: tuple(rest) for sender, *rest in state["latest"].reshape(-1, 4).tolist()}
+        senders.repeats = int(state["repeats"][0])
+        return senders

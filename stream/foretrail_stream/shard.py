@@ -5,22 +5,24 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from foretrail import Engine
+from foretrail.engine import Engine, texts_of
 from foretrail.errors import InputError, StorageError
 from foretrail.records import Batch
 from foretrail.settings import Settings
+from foretrail.site import Site
 from foretrail_stream import snapshots
 from foretrail_stream.archive import Archive, writer
 from foretrail_stream.files import draft_of, publish
 from foretrail_stream.ownership import Ownership
-from foretrail_stream.repeats import SeenKeys
-from foretrail_stream.snapshots import DamagedSnapshotError, Snapshot
+from foretrail_stream.repeats import SeenKeys, Senders
+from foretrail_stream.snapshots import Arrays, DamagedSnapshotError, Snapshot
 
 SLICE_ROWS = 512
 SLICE_SECONDS = 0.001  # after which the loop gets a turn, at the end of the slice in hand
@@ -38,6 +40,16 @@ class Keeping:
     retention_days: float = 30
 
 
+@dataclass(frozen=True)
+class Progress:
+    offset: int
+    saved_at: float | None
+    delay: float  # seconds from the spool to the model, for the latest batch
+    repeats: int
+    malformed: int
+    lost: int  # batches that left the log before they were applied
+
+
 class Shard:
     """Batches go in by offset, and `engine` may be asked from the event loop at any time.
 
@@ -51,8 +63,8 @@ class Shard:
         self.needed_offset = 0
         """The log must be kept from here on, for the snapshot before the newest."""
         self.saved_at: float | None = None
-        self.malformed = 0
-        self.seen = SeenKeys()
+        self.malformed = self.lost = 0
+        self.seen, self.senders = SeenKeys(), Senders()
         self.archive = Archive()
         self._keeping = keeping
         self._newest: Path | None = None
@@ -63,26 +75,37 @@ class Shard:
         self._torn = False
         self._learning = asyncio.Lock()
         self._saving = asyncio.Lock()
-        self._turn_ends = 0.0
+        self._turn_ends = self._delay = 0.0
 
     @classmethod
     def open(
-        cls, data_dir: Path, partition: int, settings: Settings, keeping: Keeping, *, secret: str, log_start: int = 0
+        cls,
+        data_dir: Path,
+        partition: int,
+        settings: Settings,
+        keeping: Keeping,
+        *,
+        secret: str,
+        log_start: int = 0,
+        known_epoch: int = 0,
+        site: Site | None = None,
     ) -> Self:
         """Takes the partition over and loads its newest sound snapshot. Blocks.
 
         `log_start` is the oldest offset that the log still has, which tells whether damage can be made good.
         """
-        ownership = Ownership.claim(data_dir, partition)
+        ownership = Ownership.claim(data_dir, partition, known_epoch)
         damaged: dict[Path, DamagedSnapshotError] = {}
         for path in snapshots.list_snapshots(data_dir, partition):
             try:
-                shard = cls._load(path, ownership, settings, keeping, secret)
+                shard = cls._load(
+                    path, ownership, keeping, partial(Engine.restore, settings=settings, secret=secret, site=site)
+                )
                 break
             except DamagedSnapshotError as error:
                 damaged[path] = error
         else:
-            shard = cls(ownership, Engine(settings, secret=secret), keeping)
+            shard = cls(ownership, Engine(settings, secret=secret, site=site), keeping)
         if damaged and shard.offset < log_start:
             raise StorageError(f"{'; '.join(map(str, damaged.values()))}; the log is too short to rebuild from")
         for path, problem in damaged.items():
@@ -92,13 +115,14 @@ class Shard:
         return shard
 
     @classmethod
-    def _load(cls, path: Path, ownership: Ownership, settings: Settings, keeping: Keeping, secret: str) -> Self:
+    def _load(cls, path: Path, ownership: Ownership, keeping: Keeping, restore: Callable[[Arrays], Engine]) -> Self:
         with path.open("rb") as file:
             snapshot = Snapshot(file)
-            shard = cls(ownership, Engine.restore(snapshot.group("engine"), settings, secret=secret), keeping)
+            shard = cls(ownership, restore(snapshot.group("engine")), keeping)
             shard.seen = SeenKeys.restore(snapshot.group("seen"))
             shard.archive = Archive.restore(snapshot.group("archive"))
-            shard.malformed = int(snapshot.group("shard")["malformed"][0])
+            shard.senders = Senders.restore(snapshot.group("senders"))
+            shard.malformed, shard.lost = snapshot.group("shard")["passed"].tolist()
         shard.offset = shard._saved_offset = snapshot.offset
         shard._saved_parts = list(shard.archive.parts)
         shard._newest, shard.saved_at = path, path.stat().st_mtime
@@ -110,6 +134,21 @@ class Shard:
         Cancelling the caller does not stop it half way.
         """
         await asyncio.shield(self._apply(entries))
+
+    async def skip_to(self, log_start: int) -> None:
+        """Moves on to where the log now starts, if that is ahead, and counts what was missed."""
+        async with self._learning:
+            if (missed := log_start - self.offset) > 0:
+                logger.error("Partition %d lost %d batches to the log's retention", self.ownership.partition, missed)
+                self.offset, self.lost = log_start, self.lost + missed
+
+    def progress(self) -> Progress:
+        repeats = self.seen.repeats + self.senders.repeats
+        return Progress(self.offset, self.saved_at, self._delay, repeats, self.malformed, self.lost)
+
+    def pause(self) -> asyncio.Lock:
+        """While this is held, nothing is learned and no snapshot is being written."""
+        return self._learning
 
     async def read(self, question: Callable[[Engine], T]) -> T:
         """Asks from a thread while learning waits: for questions too slow for the event loop."""
@@ -175,7 +214,8 @@ class Shard:
             "engine": self.engine.state(),
             "seen": self.seen.state(),
             "archive": self.archive.state(),
-            "shard": {"malformed": np.array([self.malformed], np.uint64)},
+            "senders": self.senders.state(),
+            "shard": {"passed": np.array([self.malformed, self.lost], np.uint64)},
         }
         snapshots.write_draft(path, self.offset, groups)
         return path
@@ -208,11 +248,13 @@ class Shard:
     def _admit(self, offset: int, payload: bytes) -> Batch | None:
         try:
             batch = Batch.decode(payload)
+            texts_of(batch)
         except InputError as error:
             self.malformed += 1
             logger.warning("Passing over offset %d of partition %d: %r", offset, self.ownership.partition, str(error))
             return None
-        return batch if self.seen.admit(batch.idempotency_key, batch.received) else None
+        self._delay = max(time.time() - batch.received, 0.0)
+        return batch if self.senders.admit(batch, self.seen) else None
 
     async def _learn(self, batch: Batch) -> NDArray[np.uint32]:
         session_numbers = np.zeros(len(batch), np.uint32)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from foretrail_api.events import MAX_BODY_BYTES
+from foretrail_api.bodies import MAX_BODY_BYTES
 
 GOOD = {"user": "poster", "page": "/posted", "time": 1_600_000_000}
 

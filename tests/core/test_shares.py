@@ -21,7 +21,7 @@ def untrained(view):
 def exchange(view, engines):
     for partition, engine in enumerate(engines):
         for table in range(len(TABLES)):
-            while rows := Share(engine.model.own).take_changed(table):
+            for rows in Share(engine.model.own).take_changed(table, 100):
                 view.replace(partition, table, rows)
 
 
@@ -38,7 +38,7 @@ def test_a_share_that_arrives_twice_counts_once():
     view, engines = cluster()
     engines[0].observe_many(Event(START + n, page, user) for user in "ab" for n, page in enumerate(["/", "/next"]))
     for table in range(len(TABLES)):
-        rows = Share(engines[0].model.own).take_changed(table)
+        [rows] = Share(engines[0].model.own).take_changed(table, 1)
         view.replace(0, table, rows)
         view.replace(0, table, rows)
     assert engines[1].predict(page="/") == []
@@ -75,4 +75,4 @@ def test_a_damaged_share_is_refused():
     view, engines = cluster()
     engines[0].observe_many(simulate(0, 50))
     with pytest.raises(InputError, match="damaged"):
-        view.replace(0, CONTEXTS, Share(engines[0].model.own).take_changed(CONTEXTS)[:-8])
+        view.replace(0, CONTEXTS, Share(engines[0].model.own).take_changed(CONTEXTS, 1)[0][:-8])

@@ -69,10 +69,7 @@ def _entry_point(function: Function, *, nogil: bool) -> Function:
     return cast(Function, dispatcher)
 
 
-def is_cached() -> bool:
-    """Whether an earlier run left the engine's compiled code on disk."""
-    from foretrail.learning import learn_records
-
-    dispatcher = cast(Any, learn_records)
+def is_cached(dispatcher: Any) -> bool:
+    """Whether an earlier run left a kernel's compiled code on disk."""
     folder = dispatcher.stats.cache_path
     return folder is not None and any(Path(folder).glob(f"*{dispatcher.py_func.__qualname__}*.nbc"))

@@ -28,6 +28,7 @@ HEADER = np.dtype(
         ("rows", "i8"),
         ("evicted", "i8"),
         ("queued", "i8"),
+        ("patience", "i8"),  # how many changes a row may gather before it is queued
         ("spare", "i8", 61),  # lists of the places that rows have moved away from, by size
     ]
 )
@@ -39,6 +40,7 @@ ROW = np.dtype(ROW_FIELDS)
 
 FIRST_INDEX_SIZE = 1024
 HOTTEST = 3
+MOST_CHANGES = 127
 POSITION_BITS = 0xFFFFFFFF  # an index slot is the key's upper half beside the row's position
 
 header_at = struct_reader(HEADER)
@@ -158,7 +160,7 @@ def allocate(store: Store, words: int) -> int:
             gap.key, gap.words = 0, header.size - header.head
             header.filled += gap.words
         header.head, header.reach = header.ring, header.size
-    at = header.head
+    at = int(header.head)
     header.head += words
     header.filled += words
     header.reach = max(header.reach, header.head)
@@ -181,7 +183,8 @@ def clear_words(words: Words, start: int, stop: int) -> None:
 def resize(store: Store, at: int, words: int) -> int:
     """Moves a row to the head with an even number of words, at most `largest_row`. New words are zero.
 
-    All but the first three of the old words stay readable until the next `claim`, which must also come between two resizes.
+    All but the first three of the old words stay readable until the next `claim`, which must also come between two
+    resizes.
     """
     header, old = header_at(store, 0), row_at(store, at)
     slot = slot_of(store, old.key)
@@ -318,9 +321,13 @@ def move_rows(source: Store, target: Store) -> None:
 
 @inline
 def mark_changed(store: Store, at: int) -> None:
-    """Queues a row to be shared, unless it is queued already or the queue is full."""
+    """Counts a change to a row, and queues it to be shared once it has enough. A queued row's count is negative."""
     header, row = header_at(store, 0), row_at(store, at)
-    if not row.changed and QUEUE + header.queued < header.index:
+    if row.changed < 0:
+        row.changed = max(row.changed - 1, -MOST_CHANGES)
+        return
+    row.changed = min(row.changed + 1, MOST_CHANGES)
+    if row.changed > header.patience and QUEUE + header.queued < header.index:
         store[QUEUE + header.queued] = row.key
         header.queued += 1
-        row.changed = 1
+        row.changed = -row.changed

@@ -49,7 +49,7 @@ def admit(pool: Struct, page: int) -> int:
 
 
 @routine
-def gather_site(pool: Struct, model: Struct) -> None:
+def gather_site(pool: Struct, model: Struct, now: float) -> None:
     for context in range(CONTEXTS):
         if not pool.keys[context]:
             continue
@@ -59,7 +59,7 @@ def gather_site(pool: Struct, model: Struct) -> None:
         row = context_at(contexts, at)
         pool.totals[context] = row.total
         half_life = HALF_LIVES[row.key & CONTEXT_BITS]
-        pool.masses[context] = row.total * fade(max(model.counters[0].clock - row.stamp, 0.0), half_life)
+        pool.masses[context] = row.total * fade(max(now - row.stamp, 0.0), half_life)
         for rank in range(row.used):
             successor = successor_of(contexts, at, rank)
             pool.counts[admit(pool, successor.page), context] = successor.weight
@@ -136,7 +136,7 @@ def gather(pool: Struct, model: Struct, visitors: Words, situation: Struct) -> N
     forget_numbers(pool.pages)
     store(pool.totals, 0)
     store(pool.masses, 0)
-    gather_site(pool, model)
+    gather_site(pool, model, situation.now)
     gather_habits(pool, visitors, situation)
     gather_visits(pool, visitors, situation)
     for kind in range(CONTEXTS, KINDS):

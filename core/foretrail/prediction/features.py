@@ -121,7 +121,7 @@ def describe_situation(
 @routine
 def describe_candidates(question: Struct, pool: Struct, model: Struct, visitors: Words, situation: Struct) -> None:
     """The candidates are the pages with the highest priors that may be named."""
-    now = model.counters[0].clock
+    now = situation.now
     pages, at = site_row(model.merged.pages, model.own.pages, situation.trail[0])
     folder, first_seen = (page_at(pages, at).folder, page_at(pages, at).first_seen) if at else (np.int32(0), now)
     rank, band, number = 0, -1, END

@@ -111,10 +111,10 @@ def offer_row(model: Struct, visitors: Words, situation: Struct, matrix: Store, 
 
 
 @routine
-def rank_by_updm(model: Struct, matrix: Store, visitors: Words, situation: Struct, limit: int) -> None:
+def rank_by_updm(model: Struct, visitors: Words, situation: Struct, limit: int) -> None:
     """Leaves the best pages that may be named in `work.best`."""
     settings, best, work = model.settings[0], model.work[0].best, model.work[0].updm
-    day, scores = day_of(model.counters[0].clock), work.scores
+    matrix, day, scores = model.matrix, day_of(situation.now), work.scores
     forget_numbers(scores.pages)
     weight, order = 1.0, 1
     if situation.deep and situation.trail[0]:

@@ -1,0 +1,88 @@
+"""The commands that run a server. Each loads only the libraries that its role needs."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from foretrail_services.commands.options import Folder, Host, Kafka, Logs, Memory, Partitions, Port, Retention, Site
+
+if TYPE_CHECKING:
+    from foretrail_services.config import Config
+
+
+def _config(flags: dict[str, Any]) -> "Config":
+    from foretrail_services.config import Config
+
+    return Config.load(**flags)
+
+
+def serve(
+    log: Logs = None,
+    data: Folder = None,
+    host: Host = None,
+    port: Port = None,
+    retention_days: Retention = None,
+    memory_mb: Memory = None,
+) -> None:
+    """Learn from logs and posted events, and serve predictions, in one process.
+
+    Settings also come from FORETRAIL_* variables and foretrail.toml.
+    """
+    config = _config(locals())
+
+    from foretrail_services.embedded import run
+
+    run(config)
+
+
+def collect(
+    kafka: Kafka = None,
+    site: Site = None,
+    partitions: Partitions = None,
+    log: Logs = None,
+    replay: Annotated[
+        Path | None, Option(metavar="DIR", help="First publish the archive of a stopped service's data folder, once.")
+    ] = None,
+    data: Folder = None,
+    host: Host = None,
+    port: Port = None,
+) -> None:
+    """Take logs and posted events, and publish them to Kafka. Needs FORETRAIL_SECRET."""
+    config = _config(locals())
+
+    from foretrail_services.collector import run
+
+    run(config)
+
+
+def worker(
+    kafka: Kafka = None,
+    site: Site = None,
+    partitions: Partitions = None,
+    data: Folder = None,
+    host: Host = None,
+    port: Port = None,
+    advertise: Annotated[
+        str | None, Option(metavar="URL", help="Where other nodes reach this one.  [default: its address and port]")
+    ] = None,
+    retention_days: Retention = None,
+    memory_mb: Memory = None,
+) -> None:
+    """Learn from some of Kafka's partitions, and serve the API. Workers share DIR and FORETRAIL_SECRET."""
+    config = _config(locals())
+
+    from foretrail_services.cluster import run
+
+    run(config, learns=True)
+
+
+def api(
+    kafka: Kafka = None, site: Site = None, partitions: Partitions = None, host: Host = None, port: Port = None
+) -> None:
+    """Serve the API beside Kafka's workers, without learning. Needs FORETRAIL_SECRET."""
+    config = _config(locals())
+
+    from foretrail_services.cluster import run
+
+    run(config, learns=False)

@@ -1,0 +1,89 @@
+"""Answers the API's questions for the whole site, on a worker or an API node."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import NamedTuple
+
+from prometheus_client.core import Metric
+
+from foretrail.compiled.store import header_of
+from foretrail.engine import Answer
+from foretrail.errors import StorageError
+from foretrail.identity import Identity
+from foretrail.stats import Stats, add_up
+from foretrail_api.metrics import gauge, model_readings
+from foretrail_api.schemas import Sequences, SequencesQuery, Totals
+from foretrail_services.local_model import as_sequences, progress_readings
+from foretrail_stream.kafka.board import Board
+from foretrail_stream.kafka.node import Node
+from foretrail_stream.shard import Progress, Shard
+
+
+class _Parts(NamedTuple):
+    node: Node
+    board: Board
+    shards: Mapping[int, Shard]
+
+
+class SiteModel:
+    def __init__(self, identity: Identity) -> None:
+        self.identity = identity
+        self._attached: _Parts | None = None
+
+    def attach(self, node: Node, board: Board, shards: Mapping[int, Shard]) -> None:
+        self._attached = _Parts(node, board, shards)
+
+    @property
+    def _parts(self) -> _Parts:
+        if not self._attached:
+            raise StorageError("this node is still waiting for Kafka")
+        return self._attached
+
+    async def answer(self, visitor: int | None, trail: Sequence[str], k: int, model: str) -> Answer:
+        if not self._attached:
+            return Answer([], personalised=False, degraded=True)
+        return await self._attached.node.answer(visitor, trail, k, model)
+
+    async def sequences(self, query: SequencesQuery) -> Sequences:
+        found = await self._parts.node.paths(
+            query.window, query.at, query.length, query.before, query.after, query.limit
+        )
+        return as_sequences(query, *found)
+
+    async def totals(self) -> Totals:
+        await self._parts.board.refresh_ends()
+        return self._totals(self._reports())
+
+    async def reply(self, question: bytes) -> bytes:
+        return await self._parts.node.reply(question)
+
+    def readings(self) -> Iterator[Metric]:
+        yield gauge(
+            "kafka_connected", "Whether Kafka answers.", bool(self._attached and self._parts.board.is_reachable)
+        )
+        if not self._attached:
+            return
+        _, board, shards = self._attached
+        reports = self._reports()
+        yield from model_readings(self._totals(reports))
+        yield from progress_readings([progress for progress, _ in reports.values()])
+        yield gauge("owned_partitions", "Partitions that this process learns from.", len(shards))
+        if board.statuses:
+            oldest = min(status.sent for status in board.statuses.values())
+            yield gauge(
+                "share_age_seconds", "How long the quietest partition's owner has been silent.", time.time() - oldest
+            )
+
+    def _reports(self) -> dict[int, tuple[Progress, Stats]]:
+        """Each partition's totals: live if it is here, and else as its owner last published them."""
+        _, board, shards = self._parts
+        published = {partition: (status.progress, status.stats) for partition, status in board.statuses.items()}
+        return published | {partition: (shard.progress(), shard.engine.stats()) for partition, shard in shards.items()}
+
+    def _totals(self, reports: dict[int, tuple[Progress, Stats]]) -> Totals:
+        board = self._parts.board
+        offsets = {partition: progress.offset for partition, (progress, _) in reports.items()}
+        lag = sum(max(end - offsets.get(partition, 0), 0) for partition, end in enumerate(board.ends))
+        stats = add_up([stats for _, stats in reports.values()], int(header_of(board.view.site.counts.pages)["rows"]))
+        return Totals(lag=lag, **asdict(stats))

@@ -1,0 +1,88 @@
+"""The questions that nodes ask the owners of partitions, and the HTTP client that carries them."""
+
+import logging
+from time import monotonic
+
+import aiohttp
+import msgspec
+
+PATH = "/internal/ask"
+QUICK_SECONDS, SLOW_SECONDS = 0.5, 10
+SHUN_SECONDS = 2  # after a failure, so that one frozen worker does not hold up every answer
+
+logger = logging.getLogger(__name__)
+
+
+class Question(msgspec.Struct, tag=True):
+    partitions: list[int]
+
+
+class Predict(Question):
+    visitor: int
+    trail: list[str]
+    k: int
+    model: str
+
+
+class MatrixRows(Question):
+    pages: list[int]
+
+
+class CountPaths(Question):
+    window: str
+    at: float
+    length: int
+    before: str | None
+    after: str | None
+
+
+class NamePages(Question):
+    pages: list[int]
+
+
+decode_question = msgspec.msgpack.Decoder(Predict | MatrixRows | CountPaths | NamePages).decode
+
+
+class AwayError(Exception):
+    """The owner did not answer, or no longer owns the partition."""
+
+
+class Reply(msgspec.Struct):
+    """Neither field is set by a worker that does not own the partitions."""
+
+    answer: bytes | None = None
+    refusal: str = ""
+
+
+class Peers:
+    def __init__(self, token: str) -> None:
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._session: aiohttp.ClientSession | None = None
+        self._shunned_until: dict[str, float] = {}
+
+    async def ask(self, url: str, question: Question) -> Reply:
+        if monotonic() < self._shunned_until.get(url, 0):
+            raise AwayError
+        self._session = self._session or aiohttp.ClientSession(headers=self._headers, raise_for_status=True)
+        seconds = SLOW_SECONDS if isinstance(question, CountPaths) else QUICK_SECONDS
+        # An owner that answers by UPDM first asks the others, and may have to wait for one of them.
+        seconds *= 3 if isinstance(question, Predict) and question.model == "updm" else 1
+        try:
+            async with self._session.post(
+                url + PATH,
+                data=msgspec.msgpack.encode(question),
+                timeout=aiohttp.ClientTimeout(seconds),
+                allow_redirects=False,
+            ) as response:
+                reply = msgspec.msgpack.decode(await response.read(), type=Reply)
+        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
+            if url not in self._shunned_until:
+                logger.warning("The worker at %s does not answer: %s", url, str(error) or "timed out")
+            self._shunned_until[url] = monotonic() + SHUN_SECONDS
+            raise AwayError from error
+        self._shunned_until.pop(url, None)
+        return reply
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()

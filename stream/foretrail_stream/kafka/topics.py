@@ -1,0 +1,128 @@
+"""Makes a site's topics, or checks those that exist, and makes sure that every process has the same secret."""
+
+import asyncio
+import secrets
+
+import msgspec
+from aiokafka import TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.errors import NoError, TopicAlreadyExistsError, for_code
+
+from foretrail.errors import InputError
+from foretrail_stream.kafka.broker import REQUEST_SECONDS, Broker
+
+DEFAULT_PARTITIONS = 8
+MAX_PARTITIONS = 256
+PROTOCOL_VERSION = 1
+LEAST_MESSAGE_LIMIT = 512 << 10
+CHARTER_KEY = b"charter/"
+
+_EVENTS_SETTINGS = {"cleanup.policy": "delete", "unclean.leader.election.enable": "false"}
+_SHARES_SETTINGS = {"cleanup.policy": "compact"}
+_EVENTS_ADVICE = {"retention.ms": str(7 * 86_400_000), "segment.ms": str(86_400_000)}
+# A segment is compacted only once it is closed, and a new node reads all that is not.
+_SHARES_ADVICE = {"segment.ms": "600000", "segment.bytes": str(64 << 20)}
+
+
+class Charter(msgspec.Struct, frozen=True):
+    """The first message of the shares topic. Its key is its own, so compaction leaves it first."""
+
+    version: int
+    id: str
+    fingerprint: str  # of the secret
+    partitions: int
+
+
+async def join_site(broker: Broker, fingerprint: str) -> Charter:
+    """Waits for Kafka. Raises InputError if this process does not belong with what is there."""
+
+    async def attempt() -> Charter:
+        partitions = await _settle_topics(broker)
+        mine = Charter(PROTOCOL_VERSION, secrets.token_hex(8), fingerprint, partitions)
+        charter = await _settle_charter(broker, mine)
+        if charter.version > PROTOCOL_VERSION:
+            raise InputError(f"the site '{broker.site}' was set up by a later release of Foretrail")
+        if charter.fingerprint != fingerprint:
+            raise InputError(f"FORETRAIL_SECRET is not the secret that the site '{broker.site}' was set up with")
+        if charter.partitions != partitions:
+            raise InputError(
+                f"the topic {broker.events_topic} had {charter.partitions} partitions and now has {partitions}, "
+                "which would send visitors to shards that do not know them: start a new --site"
+            )
+        return charter
+
+    return await broker.keep_trying("set up the topics", attempt)
+
+
+async def _settle_topics(broker: Broker) -> int:
+    admin = AIOKafkaAdminClient(**broker.client_options())
+    try:
+        await admin.start()
+        # Asking for a missing topic by name would let the broker make it, with its own defaults.
+        existing = {topic["topic"]: len(topic["partitions"]) for topic in await admin.describe_topics()}
+        topics = {
+            broker.events_topic: (broker.partitions or DEFAULT_PARTITIONS, _EVENTS_SETTINGS, _EVENTS_ADVICE),
+            broker.shares_topic: (1, _SHARES_SETTINGS, _SHARES_ADVICE),
+        }
+        for name, (partitions, needed, advised) in topics.items():
+            if name not in existing:
+                await _create(admin, broker, name, partitions, needed | advised)
+        if not existing.keys() >= topics.keys():
+            await asyncio.sleep(0.5)  # brokers hear of a new topic a moment after the controller has made it
+            existing = {topic["topic"]: len(topic["partitions"]) for topic in await admin.describe_topics()}
+        for name, (_, needed, _) in topics.items():
+            await _check_settings(admin, name, needed)
+    finally:
+        await admin.close()
+    if not (partitions := existing.get(broker.events_topic, 0)):
+        raise TimeoutError(f"the topic {broker.events_topic} is not ready")
+    if partitions != (broker.partitions or partitions) or partitions > MAX_PARTITIONS:
+        wanted = broker.partitions or f"at most {MAX_PARTITIONS}"
+        raise InputError(f"the topic {broker.events_topic} has {partitions} partitions, not {wanted}")
+    return partitions
+
+
+async def _create(
+    admin: AIOKafkaAdminClient, broker: Broker, name: str, partitions: int, settings: dict[str, str]
+) -> None:
+    replicas = broker.replicas or min(3, len((await admin.describe_cluster())["brokers"]))
+    settings = settings | {"min.insync.replicas": str(replicas // 2 + 1 if replicas > 2 else 1)}
+    response = await admin.create_topics([NewTopic(name, partitions, replicas, topic_configs=settings)])
+    [(_, code, message)] = response.topic_errors
+    if (error := for_code(code)) not in (NoError, TopicAlreadyExistsError):
+        if error.retriable:
+            raise error(message)
+        raise InputError(f"the topic {name} does not exist, or this user may not see it, and cannot be made: {message}")
+
+
+async def _check_settings(admin: AIOKafkaAdminClient, name: str, needed: dict[str, str]) -> None:
+    [response] = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name)])
+    [(code, message, _, _, entries)] = response.resources
+    if code:
+        raise for_code(code)(f"{name}: {message}")
+    found = {setting: value for setting, value, *_ in entries}
+    for setting, value in needed.items():
+        if found[setting] != value:
+            raise InputError(f"the topic {name} has {setting}={found[setting]}, and needs {setting}={value}")
+    if int(found["max.message.bytes"]) < LEAST_MESSAGE_LIMIT:
+        raise InputError(
+            f"the topic {name} has max.message.bytes={found['max.message.bytes']}, and needs {LEAST_MESSAGE_LIMIT}"
+        )
+
+
+async def _settle_charter(broker: Broker, mine: Charter) -> Charter:
+    """Processes that start together may each write one. The first counts."""
+    place = TopicPartition(broker.shares_topic, 0)
+    async with broker.consumer() as consumer:
+        consumer.assign([place])
+        if not (await consumer.end_offsets([place]))[place]:
+            async with broker.producer() as producer:
+                key, value = CHARTER_KEY + mine.id.encode(), msgspec.json.encode(mine)
+                await producer.send_and_wait(place.topic, value, key, place.partition)
+        if not (messages := await consumer.getmany(timeout_ms=1000 * REQUEST_SECONDS, max_records=1)):
+            raise TimeoutError(f"the topic {place.topic} gave no message")
+    try:
+        return msgspec.json.decode(messages[place][0].value or b"", type=Charter)
+    except msgspec.DecodeError:
+        raise InputError(f"the topic {place.topic} holds messages that are not Foretrail's") from None
