@@ -1,4 +1,4 @@
-"""Runs `foretrail serve` as a user would."""
+"""Runs Foretrail's processes as a user would."""
 
 import os
 import re
@@ -27,9 +27,9 @@ def log_line(ip, seconds, page, status=200):
 
 
 class Service:
-    def __init__(self, folder, *arguments, command=COMMAND, **settings):
-        self.folder, self.data = folder, folder / "data"
-        self._command = [*command, "serve", "--port", "0", "--data", self.data, *arguments]
+    def __init__(self, folder, *arguments, command=COMMAND, role="serve", data="data", **settings):
+        self.folder, self.data = folder, folder / data
+        self._command = [*command, role, "--port", "0", *(() if role == "api" else ("--data", self.data)), *arguments]
         self._environment = {name: value for name, value in os.environ.items() if not name.startswith("FORETRAIL_")}
         self._environment |= {f"FORETRAIL_{name.upper()}": str(value) for name, value in settings.items()}
         self.process = None
@@ -48,7 +48,10 @@ class Service:
         return self
 
     def start(self, ready=True):
-        self.launch()
+        return self.launch().wait(ready)
+
+    def wait(self, ready=True):
+        """Until a launched process listens and, if asked, is ready."""
         self.url = self._while_alive(lambda: re.search(r"http://\S+:\d+(?=\n)", self.output))[0]
         self.http.base_url = self.url
         if ready:
@@ -69,6 +72,9 @@ class Service:
 
     def predict(self, **parameters):
         return [each["page"] for each in self.get("/v1/predict", **parameters)["predictions"]]
+
+    def metric(self, name):
+        return float(re.search(rf"^foretrail_{name} (.+)$", self.http.get("/metrics").text, re.MULTILINE)[1])
 
     def stop(self):
         self.process.terminate()
