@@ -52,7 +52,8 @@ def model_readings(totals: Totals) -> Iterator[Metric]:
     yield gauge("pages", "Pages held in memory.", totals.pages)
     yield gauge("model_memory_bytes", "The size of the learned state.", totals.memory_bytes)
     yield gauge("newest_event_timestamp_seconds", "The time of the newest event.", totals.as_of)
-    yield gauge("lag_batches", "Batches that are stored and not yet applied.", totals.lag)
+    if totals.lag is not None:
+        yield gauge("lag_batches", "Batches that are stored and not yet applied.", totals.lag)
 
 
 @dataclass(eq=False)

@@ -107,8 +107,8 @@ class Sequences(Schema):
 class Totals(Schema):
     views: int
     """Page views applied since the data was created."""
-    lag: int
-    """Batches that are stored and not yet applied."""
+    lag: int | None
+    """Batches that are stored and not yet applied. Null while Kafka does not answer."""
     as_of: float
     """The time of the newest event."""
     reloads: int

@@ -51,6 +51,13 @@ def texts_of(batch: Batch) -> Texts:
     return texts
 
 
+def check_question(k: int, model: str) -> None:
+    if model not in _PREDICTORS:
+        raise InputError(f"model must be one of {', '.join(MODELS)}, not {model!r}")
+    if not 1 <= k <= MAX_PREDICTIONS:
+        raise InputError(f"k must be between 1 and {MAX_PREDICTIONS}, not {k}")
+
+
 class Engine:
     """One site's model, in memory. Its state depends on the events alone, not on how they were batched.
 
@@ -120,10 +127,7 @@ class Engine:
         self, visitor: int | None, trail: Sequence[str], k: int, model: str = "ranker", *, matrix: Store | None = None
     ) -> Answer:
         """Like `predict`, for a visitor's key. UPDM reads `matrix`, if given, in place of this engine's own."""
-        if model not in _PREDICTORS:
-            raise InputError(f"model must be one of {', '.join(MODELS)}, not {model!r}")
-        if not 1 <= k <= MAX_PREDICTIONS:
-            raise InputError(f"k must be between 1 and {MAX_PREDICTIONS}, not {k}")
+        check_question(k, model)
         state = self.model if matrix is None else self.model._replace(matrix=matrix)
         known, length = _PREDICTORS[model](state, *self._pose(visitor, trail), k, self._scores, self._texts)
         texts = self._texts[:length].tobytes().split(b"\xff")[:-1]

@@ -52,8 +52,8 @@ class SiteModel:
         return as_sequences(query, *found)
 
     async def totals(self) -> Totals:
-        await self._parts.board.refresh_ends()
-        return self._totals(self._reports())
+        knows_ends = await self._parts.board.refresh_ends()
+        return self._totals(self._reports(), knows_ends)
 
     async def reply(self, question: bytes) -> bytes:
         return await self._parts.node.reply(question)
@@ -66,7 +66,7 @@ class SiteModel:
             return
         _, board, shards = self._attached
         reports = self._reports()
-        yield from model_readings(self._totals(reports))
+        yield from model_readings(self._totals(reports, board.is_reachable))
         yield from progress_readings([progress for progress, _ in reports.values()])
         yield gauge("owned_partitions", "Partitions that this process learns from.", len(shards))
         if board.statuses:
@@ -81,9 +81,9 @@ class SiteModel:
         published = {partition: (status.progress, status.stats) for partition, status in board.statuses.items()}
         return published | {partition: (shard.progress(), shard.engine.stats()) for partition, shard in shards.items()}
 
-    def _totals(self, reports: dict[int, tuple[Progress, Stats]]) -> Totals:
+    def _totals(self, reports: dict[int, tuple[Progress, Stats]], knows_ends: bool) -> Totals:
         board = self._parts.board
         offsets = {partition: progress.offset for partition, (progress, _) in reports.items()}
         lag = sum(max(end - offsets.get(partition, 0), 0) for partition, end in enumerate(board.ends))
         stats = add_up([stats for _, stats in reports.values()], int(header_of(board.view.site.counts.pages)["rows"]))
-        return Totals(lag=lag, **asdict(stats))
+        return Totals(lag=lag if knows_ends else None, **asdict(stats))

@@ -30,8 +30,8 @@ class Service:
     def __init__(self, folder, *arguments, command=COMMAND, role="serve", data="data", **settings):
         self.folder, self.data = folder, folder / data
         self._command = [*command, role, "--port", "0", *(() if role == "api" else ("--data", self.data)), *arguments]
-        self._environment = {name: value for name, value in os.environ.items() if not name.startswith("FORETRAIL_")}
-        self._environment |= {f"FORETRAIL_{name.upper()}": str(value) for name, value in settings.items()}
+        self.environment = {name: value for name, value in os.environ.items() if not name.startswith("FORETRAIL_")}
+        self.environment |= {f"FORETRAIL_{name.upper()}": str(value) for name, value in settings.items()}
         self.process = None
         self.http = httpx.Client(timeout=60, trust_env=False, verify=False)
 
@@ -43,7 +43,7 @@ class Service:
         self._output = self.folder / f"output-{time.monotonic_ns()}.txt"
         with self._output.open("w") as output:
             self.process = subprocess.Popen(
-                self._command, cwd=self.folder, env=self._environment, stdout=output, stderr=output
+                self._command, cwd=self.folder, env=self.environment, stdout=output, stderr=output
             )
         return self
 

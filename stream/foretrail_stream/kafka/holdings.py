@@ -7,7 +7,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from foretrail.errors import InputError, StorageError
 from foretrail_stream.kafka.board import Board
@@ -33,6 +32,7 @@ class Holdings:
         self.cannot_save = False
         self._board, self._open_shard = board, open_shard
         self._rewinds: set[int] = set()
+        self._ends: dict[int, int] = {}
         self._moved_at: dict[int, float] = {}
         self._rewound_at: dict[int, float] = {}
         self._barred_until: dict[int, float] = {}
@@ -84,17 +84,23 @@ class Holdings:
     async def tend(self) -> None:
         """A job: opens what is assigned, saves what is due, and watches for lag without progress."""
         await self._board.caught_up.wait()
+        failing_since = None
         while True:
-            with suppress(*PASSING_FAULTS):  # of Kafka, or a snapshot that its last owner has just replaced
+            try:
                 for partition in sorted((self.assigned or set()) - self.shards.keys()):
                     await self._open(partition)
                 for partition, shard in list(self.shards.items()):
                     await self._watch(partition, shard)
+                failing_since = None
+            except PASSING_FAULTS as error:  # of Kafka, or a snapshot that its last owner has just replaced
+                failing_since = failing_since or time.monotonic()
+                if time.monotonic() - failing_since > STALL_SECONDS:
+                    raise StorageError(f"Kafka answers, yet partitions have failed for two minutes: {error}") from error
             await self._maintain()
             await asyncio.sleep(TICK_SECONDS)
 
     async def _open(self, partition: int) -> None:
-        if time.monotonic() < self._barred_until.get(partition, 0):
+        if not self._board.is_reachable or time.monotonic() < self._barred_until.get(partition, 0):
             return
         start, _ = await self._board.extent(partition)
         if partition not in (self.assigned or ()):
@@ -105,29 +111,39 @@ class Holdings:
             if isinstance(error, FileNotFoundError):
                 raise
             raise StorageError(f"cannot open partition {partition}: {error}") from error
-        start, end = await self._board.extent(partition)
-        if shard.offset > end:
-            raise InputError(
-                f"the snapshot of partition {partition} is at offset {shard.offset}, but the topic "
-                f"{self._board.broker.events_topic} ends at {end}: the data folder belongs to other topics"
-            )
-        await shard.skip_to(start)
+        end = await self._fit_to_log(partition, shard)
         if partition in (self.assigned or ()):
             logger.info("Took partition %d at offset %d of %d", partition, shard.offset, end)
             self.shards[partition], self._moved_at[partition] = shard, time.monotonic()
             self._rewinds.add(partition)
 
+    async def _fit_to_log(self, partition: int, shard: Shard) -> int:
+        """Passes what has expired, and returns the log's end. Beyond that, new batches would be taken for repeats."""
+        offset = shard.offset
+        start, end = await self._board.extent(partition)
+        if offset > end:
+            raise InputError(
+                f"partition {partition} has been read to offset {offset}, but the topic "
+                f"{self._board.broker.events_topic} ends at {end}: Kafka has lost messages, or the data folder "
+                "belongs to other topics"
+            )
+        await shard.skip_to(start)
+        return end
+
     async def _watch(self, partition: int, shard: Shard) -> None:
-        now = time.monotonic()
+        end = self._board.ends[partition]
+        if end < self._ends.get(partition, 0):
+            await self._fit_to_log(partition, shard)
+        self._ends[partition], now = end, time.monotonic()
         if self._board.epoch_of(partition) > shard.ownership.epoch:
             self._give_up(partition, shard)
-        elif self.assigned is None or not self._board.is_reachable or shard.offset >= self._board.ends[partition]:
+        elif self.assigned is None or not self._board.is_reachable or shard.offset >= end:
             self._moved_at[partition] = now
         elif now - max(self._moved_at[partition], self._rewound_at.get(partition, 0)) > REWIND_SECONDS:
             if now - self._moved_at[partition] > STALL_SECONDS:
                 raise StorageError(f"partition {partition} has been stuck at offset {shard.offset} for two minutes")
             self._rewound_at[partition] = now
-            await shard.skip_to((await self._board.extent(partition))[0])
+            await self._fit_to_log(partition, shard)
             self._rewinds.add(partition)
 
     async def _maintain(self) -> None:

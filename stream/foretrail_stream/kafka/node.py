@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from foretrail.catalogue import text_of
-from foretrail.engine import Answer, Engine
+from foretrail.engine import Answer, Engine, check_question
 from foretrail.errors import InputError
 from foretrail.prediction.gathering import GatheredMatrix, export_rows
 from foretrail.sequences import Paths, PathTally, rank_paths, tally_paths
@@ -41,6 +41,7 @@ class Node:
         self._counting = asyncio.Lock()  # each count holds a copy of its window
 
     async def answer(self, visitor: int | None, trail: Sequence[str], k: int, model: str) -> Answer:
+        check_question(k, model)
         if visitor is None:
             return await self._answer_from(self._stranger, None, trail, k, model)
         partition = partition_for(visitor, self._board.partitions)
@@ -126,7 +127,7 @@ class Node:
     async def _answer_here(self, question: Question) -> Any:
         if not question.partitions or not self._shards.keys() >= set(question.partitions):
             raise AwayError
-        shards = [self._shards[partition] for partition in question.partitions]
+        shards = [self._shards[partition] for partition in sorted(set(question.partitions))]
         match question:
             case Predict(_, visitor, trail, k, model):
                 return await self._answer_from(shards[0].engine, visitor, trail, k, model)

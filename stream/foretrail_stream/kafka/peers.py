@@ -9,6 +9,7 @@ import msgspec
 PATH = "/internal/ask"
 QUICK_SECONDS, SLOW_SECONDS = 0.5, 10
 SHUN_SECONDS = 2  # after a failure, so that one frozen worker does not hold up every answer
+IDLE_SECONDS = 3  # under uvicorn's 5, so that no question goes out on a connection that is being closed
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +64,9 @@ class Peers:
     async def ask(self, url: str, question: Question) -> Reply:
         if monotonic() < self._shunned_until.get(url, 0):
             raise AwayError
-        self._session = self._session or aiohttp.ClientSession(headers=self._headers, raise_for_status=True)
+        self._session = self._session or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(keepalive_timeout=IDLE_SECONDS), headers=self._headers, raise_for_status=True
+        )
         seconds = SLOW_SECONDS if isinstance(question, CountPaths) else QUICK_SECONDS
         # An owner that answers by UPDM first asks the others, and may have to wait for one of them.
         seconds *= 3 if isinstance(question, Predict) and question.model == "updm" else 1
