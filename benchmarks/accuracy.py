@@ -1,6 +1,6 @@
 """Next-page accuracy by `foretrail evaluate`, and by an independent scorer if one is given.
 
-    python benchmarks/accuracy.py DATA [SCORER]
+    python -m benchmarks.accuracy DATA [SCORER]
 
 The scorer is run as `SCORER FILE MODEL...` and prints one JSON line a model.
 """
@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from event_sets import SETS, path_of
+from benchmarks.event_sets import SETS, path_of
 
 
 def output(*command):

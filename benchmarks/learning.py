@@ -1,14 +1,13 @@
 """How fast the engine learns on one core, by each of the library's ways in.
 
-python benchmarks/learning.py DATA [SET...]
+python -m benchmarks.learning DATA [SET...]
 """
 
 import sys
 import time
 from pathlib import Path
 
-from event_sets import SETS, load_events
-
+from benchmarks.event_sets import SETS, load_events
 from foretrail import Engine
 from foretrail.events import pack
 from foretrail.identity import Identity

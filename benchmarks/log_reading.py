@@ -1,4 +1,4 @@
-"""Times `foretrail stats` beside GoAccess on a million-line log: python benchmarks/log_reading.py DATA_FOLDER"""
+"""Times `foretrail stats` beside GoAccess on a million-line log: python -m benchmarks.log_reading DATA_FOLDER"""
 
 import argparse
 import gzip

@@ -1,6 +1,6 @@
 """Measures `foretrail serve` with wrk, beside a FastAPI route that returns a constant. Linux only.
 
-python benchmarks/serving.py DATA_FOLDER
+python -m benchmarks.serving DATA_FOLDER
 """
 
 import argparse
@@ -69,9 +69,9 @@ class Server(NamedTuple):
     pid: int
     seconds_to_ready: float
 
-    def peak_megabytes(self) -> float:
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+
+def peak_megabytes(pid: int) -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
 
 
 @contextmanager
@@ -148,13 +148,13 @@ def measure(news: pl.DataFrame, folder: Path, seconds: int, rounds: int) -> None
     with running(folder, *serve, "news") as service:
         for body in bodies_of(news):
             service.client.post("/v1/events", content=body).raise_for_status()
-        peak = service.peak_megabytes()
+        peak = peak_megabytes(service.pid)
     with running(folder, *serve, "news") as service, running(folder, "-c", CONSTANT_APP) as peer:
         print(f"ready with news: {service.seconds_to_ready:.2f} s")
         pairs = [[finish_wrk(start_wrk(each, folder, seconds))[0] for each in (service, peer)] for _ in range(rounds)]
         ours, theirs = map(statistics.median, zip(*pairs, strict=True))
         print(f"predictions: {ours:,.0f}/s against {theirs:,.0f}/s, {ours / theirs:.2f}x (target: 1.0x)")
-        print(f"peak memory with news: {max(peak, service.peak_megabytes()):.0f} MB (target: 600)")
+        print(f"peak memory with news: {max(peak, peak_megabytes(service.pid)):.0f} MB (target: 600)")
 
         # The same traffic again, straight after its own end: first at a set rate of questions, then flat out.
         span = pl.col("time").max() - pl.col("time").min()

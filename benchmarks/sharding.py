@@ -1,32 +1,39 @@
-"""The ranker's accuracy on eight shards that exchange shares every 5 seconds of event time, beside one shard's.
+"""The ranker's accuracy on eight shards that exchange shares every so often in event time, beside one shard's.
 
-python benchmarks/sharding.py DATA [SET...]
+python -m benchmarks.sharding DATA [SET...]
 """
 
 import sys
 from pathlib import Path
 
 import numpy as np
-from event_sets import SETS, load_batch
 
+from benchmarks.event_sets import SETS, load_batch
 from foretrail import Settings
 from foretrail.evaluation import RANKER, Replay
 from foretrail.prediction.network import adopt_if_further_trained, new_network
 from foretrail.shares import TABLES, MergedView, Share
-from foretrail_stream.kafka.sharing import MESSAGES_A_ROUND
+from foretrail_stream.kafka.sharing import ROUND_SECONDS, budget_for
 
-SHARDS, EXCHANGE_SECONDS = 8, 5
+SHARDS = 8
+CASES = {
+    "8 workers, every 5 s": (8, 5),
+    "2 workers, as often as live": (2, ROUND_SECONDS),
+    "8 workers, never": (8, None),
+}
 
 
-def accuracy(batch, shards, exchange):
+def accuracy(batch, shards, workers=1, exchange_seconds=None):
     view = MergedView(shards)
-    # Each has a network of its own, as if it had a process to itself.
-    runs = [Replay(Settings(), view.site._replace(network=new_network()), ranker_only=True) for _ in range(shards)]
+    networks = [new_network() for _ in range(workers)]
+    runs = [
+        Replay(Settings(), view.site._replace(network=networks[n % workers]), ranker_only=True) for n in range(shards)
+    ]
     published = new_network().tobytes()
     shares = [Share(run.model.own) for run in runs]
     owners = (batch.records["visitor"] % shards).astype(int)
     unscored = np.bincount(owners[: len(batch) // 3], minlength=shards).tolist()
-    rounds = (batch.records["time"] // EXCHANGE_SECONDS).astype(int) * exchange
+    rounds = (batch.records["time"] // (exchange_seconds or np.inf)).astype(int)
     order = np.lexsort((owners, rounds))
     batch, owners, rounds = batch.take(order), owners[order], rounds[order]
     starts = np.flatnonzero(np.diff(rounds * shards + owners, prepend=-1)).tolist()
@@ -38,7 +45,7 @@ def accuracy(batch, shards, exchange):
         if rounds[stop] != rounds[start]:
             for shard in active:
                 for table in range(len(TABLES)):
-                    for rows in shares[shard].take_changed(table, MESSAGES_A_ROUND):
+                    for rows in shares[shard].take_changed(table, budget_for(0)):
                         view.replace(shard, table, rows)
                 adopt_if_further_trained(view.site.network, runs[shard].model.network.tobytes())
             published = view.site.network.tobytes()
@@ -50,9 +57,8 @@ def accuracy(batch, shards, exchange):
 if __name__ == "__main__":
     for name in sys.argv[2:] or SETS:
         batch = load_batch(Path(sys.argv[1]), name)
-        one, merged, isolated = (accuracy(batch, *how) for how in ((1, False), (SHARDS, True), (SHARDS, False)))
-        print(
-            f"{name}: top-1 / top-3 on one shard {one[0]:.2%} / {one[1]:.2%}, on {SHARDS} {merged[0]:.2%} / "
-            f"{merged[1]:.2%} (top-1 {merged[0] / one[0] - 1:+.1%}; without shares {isolated[0] / one[0] - 1:+.1%})",
-            flush=True,
-        )
+        one, _ = accuracy(batch, 1)
+        print(f"{name}: top-1 {one:.2%} on one shard")
+        for label, how in CASES.items():
+            top1, top3 = accuracy(batch, SHARDS, *how)
+            print(f"  {label}: {top1:.2%} / {top3:.2%}, top-1 {top1 / one - 1:+.1%}", flush=True)

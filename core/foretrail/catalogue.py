@@ -10,7 +10,7 @@ import numpy as np
 
 from foretrail.compiled import Struct, inline, kernel, routine
 from foretrail.compiled.intrinsics import Words, struct_reader
-from foretrail.compiled.store import ROW_FIELDS, Store, claim, copy_words, find, mark_changed
+from foretrail.compiled.store import MOST_CHANGES, ROW_FIELDS, Store, claim, copy_words, find, mark_changed
 from foretrail.errors import InputError
 from foretrail.pages import is_predictable
 
@@ -100,7 +100,6 @@ def register(pages: Store, texts: Texts, text: int) -> int:
     at = claim(pages, blank.key, blank.words)
     if not page_at(pages, at).first_seen:
         copy_words(texts.rows, start, pages, at, blank.words)
-    mark_changed(pages, at)
     return at
 
 
@@ -119,6 +118,16 @@ def note_response(page: Struct, visitor: int, time: float, private: bool) -> Non
         if page.visitors < len(page.witnesses):
             page.witnesses[page.visitors] = mark
         page.visitors += 1
+
+
+@routine
+def note_view(pages: Store, at: int, visitor: int, time: float, private: bool) -> None:
+    """Other shards hear at once of whatever may change who the page is named to."""
+    page = page_at(pages, at)
+    visitors = page.visitors
+    note_response(page, visitor, time, private)
+    urgent = page.visitors > visitors or page.last_private != NEVER
+    mark_changed(pages, at, MOST_CHANGES if urgent else 1)
 
 
 @inline

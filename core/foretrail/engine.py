@@ -159,7 +159,6 @@ class Engine:
         stores = stores_of(self.model)
         if not counters["scored"]:
             counters["recent_top1"] = counters["recent_top3"] = None
-        del counters["spent_until"]
         return Stats(
             as_of=counters.pop("clock"),
             visitors=int(header_of(stores["visitors"])["rows"]),

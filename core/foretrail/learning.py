@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from foretrail.catalogue import Texts, count_arrival, key_of, note_response, page_at, register
+from foretrail.catalogue import Texts, count_arrival, key_of, note_view, page_at, register
 from foretrail.compiled import Struct, inline, kernel
 from foretrail.compiled.store import expect, expect_row
 from foretrail.model import Model
@@ -48,7 +48,7 @@ def learn_view(model: Model, record: Struct, texts: Texts, outcome: int) -> None
         keys[WAY_IN] = context_key(WAY_IN, key) if source else 0  # the only row that is read and written apart
         expect_contexts(model.own.contexts, keys)
         expect(model.matrix, row_key(situation.deep, source))
-        if should_train(counters, model.network[0].updates, situation):
+        if should_train(counters, model.network[0], situation):
             train(model, situation, key)
     counters.views += 1
     counters.reloads += outcome == RELOAD
@@ -56,8 +56,9 @@ def learn_view(model: Model, record: Struct, texts: Texts, outcome: int) -> None
     counters.clock = max(counters.clock, time)
     if record.referrer >= 0:
         register(model.own.pages, texts, record.referrer)  # paths need its text
-    page = page_at(model.own.pages, register(model.own.pages, texts, record.page))
-    note_response(page, record.visitor, time, record.flags & PRIVATE)
+    at = register(model.own.pages, texts, record.page)
+    page = page_at(model.own.pages, at)
+    note_view(model.own.pages, at, record.visitor, time, record.flags & PRIVATE)
     if outcome != MOVE:
         return
     count_arrival(page, time)

@@ -22,7 +22,7 @@ SMALLEST_STORE = 2**16
 
 COUNTERS = np.dtype(
     [(name, "i8") for name in ("views", "reloads", "late", "steps", "sessions", "scored", "top1_hits", "top3_hits")]
-    + [(name, "f8") for name in ("clock", "spent_until", "recent_top1", "recent_top3")]
+    + [(name, "f8") for name in ("clock", "recent_top1", "recent_top3")]
 )
 SETTINGS = np.dtype([("alpha", "f8"), ("beta", "f8"), ("order", "i8"), ("idle_seconds", "f8")])
 WORK = np.dtype(

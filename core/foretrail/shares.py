@@ -19,7 +19,6 @@ from foretrail.compiled import Struct, inline, kernel, routine
 from foretrail.compiled.intrinsics import Words
 from foretrail.compiled.ranking import BEST, forget_numbers, place, start_best, would_place
 from foretrail.compiled.store import (
-    MOST_CHANGES,
     POSITION_BITS,
     QUEUE,
     Store,
@@ -29,6 +28,7 @@ from foretrail.compiled.store import (
     header_at,
     header_of,
     home,
+    is_due,
     mix,
     put,
     row_at,
@@ -56,6 +56,7 @@ PAGES, CONTEXTS = range(len(TABLES))
 BUCKET_BITS = 8
 BUCKETS = 2**BUCKET_BITS
 MESSAGE_BYTES = 192 * 1024
+MOST_PATIENCE = 63
 SUPPORT_FLOOR = 1.5  # long contexts are mostly seen once, and travel from the second time
 
 _MERGE = np.dtype([("sums", SCORES), ("best", BEST), ("row", "i8", PAGE_WORDS + MAX_TEXT_BYTES // 8 + 2)])
@@ -96,7 +97,7 @@ def export_changed(table: int, store: Store, out: Words) -> int:
     while taken < header.queued:
         at = find(store, store[QUEUE + taken])
         row = row_at(store, at)
-        if at and -row.changed <= header.patience:  # the bar has risen since it was queued
+        if at and not is_due(header, row):  # the bar has risen since it was queued
             row.changed = abs(row.changed)
         elif at:
             longer = export_row(table, store, at, out, length)
@@ -222,19 +223,20 @@ class Share:
         self._own = own
         self._buffer = np.zeros(MESSAGE_BYTES // 8, np.int64)
 
-    def take_changed(self, table: int, most: int) -> list[bytes]:
-        """Up to this many messages of the rows that have changed.
+    def take_changed(self, table: int, budget_bytes: int) -> list[bytes]:
+        """Messages of the rows that have changed.
 
-        When they do not hold them all, a row needs more changes to be sent from then on. So the busiest rows stay
-        fresh at any load, and the others travel with their buckets.
+        When those pass the budget, a row needs more changes to be sent from then on, and a wide row most. So new and
+        busy rows stay fresh at any load, and the others travel with their buckets.
         """
-        store, messages = self._own[table], list[bytes]()
-        while len(messages) < most and (length := export_changed(table, store, self._buffer)):
+        store, messages, left = self._own[table], list[bytes](), budget_bytes // 8
+        while length := export_changed(table, store, self._buffer[:left]):
             messages.append(self._buffer[:length].tobytes())
+            left -= length
         header = header_of(store)
         if header["queued"]:
-            header["patience"] = min(2 * header["patience"] + 1, MOST_CHANGES // 2)
-        elif header["patience"] and 2 * sum(map(len, messages)) < most * MESSAGE_BYTES:
+            header["patience"] = min(2 * header["patience"] + 1, MOST_PATIENCE)
+        elif left > budget_bytes // 16:
             header["patience"] //= 2
         return messages
 

@@ -33,4 +33,4 @@ def exercise(sharing: bool) -> None:
         GatheredMatrix(settings).add([], [export_rows(engine.model.matrix, engine.recent_pages(None, ["/"]))])
         share = Share(engine.model.own)
         share.bucket(PAGES, 0)
-        MergedView(1, settings).replace(0, PAGES, *share.take_changed(PAGES, 1))
+        MergedView(1, settings).replace(0, PAGES, *share.take_changed(PAGES, 1024))

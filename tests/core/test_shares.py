@@ -21,7 +21,7 @@ def untrained(view):
 def exchange(view, engines):
     for partition, engine in enumerate(engines):
         for table in range(len(TABLES)):
-            for rows in Share(engine.model.own).take_changed(table, 100):
+            for rows in Share(engine.model.own).take_changed(table, 2**30):
                 view.replace(partition, table, rows)
 
 
@@ -38,7 +38,7 @@ def test_a_share_that_arrives_twice_counts_once():
     view, engines = cluster()
     engines[0].observe_many(Event(START + n, page, user) for user in "ab" for n, page in enumerate(["/", "/next"]))
     for table in range(len(TABLES)):
-        [rows] = Share(engines[0].model.own).take_changed(table, 1)
+        [rows] = Share(engines[0].model.own).take_changed(table, 4096)
         view.replace(0, table, rows)
         view.replace(0, table, rows)
     assert engines[1].predict(page="/") == []
@@ -75,4 +75,20 @@ def test_a_damaged_share_is_refused():
     view, engines = cluster()
     engines[0].observe_many(simulate(0, 50))
     with pytest.raises(InputError, match="damaged"):
-        view.replace(0, CONTEXTS, Share(engines[0].model.own).take_changed(CONTEXTS, 1)[0][:-8])
+        view.replace(0, CONTEXTS, Share(engines[0].model.own).take_changed(CONTEXTS, 2**17)[0][:-8])
+
+
+def test_past_the_budget_a_new_page_still_travels_within_a_few_rounds():
+    view, [engine] = cluster(1)
+    share = Share(engine.model.own)
+    for turn in range(12):
+        busy = simulate(turn, 2000, users=500, pages=40, untidy=False)
+        engine.observe_many(event._replace(time=START + turn, user=f"{turn}{event.user}") for event in busy)
+        if turn == 10:
+            engine.observe_many(Event(START + turn, page, user) for user in "abc" for page in ("/new", "/newer"))
+        for table in range(len(TABLES)):
+            messages = share.take_changed(table, 32_000)
+            assert sum(map(len, messages)) <= 32_000
+            for rows in messages:
+                view.replace(0, table, rows)
+    assert untrained(view).predict(page="/new")[0].page == "/newer"

@@ -28,7 +28,7 @@ HEADER = np.dtype(
         ("rows", "i8"),
         ("evicted", "i8"),
         ("queued", "i8"),
-        ("patience", "i8"),  # how many changes a row may gather before it is queued
+        ("patience", "i8"),  # how many changes a row may gather for every 16 of its words before it is queued
         ("spare", "i8", 61),  # lists of the places that rows have moved away from, by size
     ]
 )
@@ -320,14 +320,19 @@ def move_rows(source: Store, target: Store) -> None:
 
 
 @inline
-def mark_changed(store: Store, at: int) -> None:
-    """Counts a change to a row, and queues it to be shared once it has enough. A queued row's count is negative."""
+def is_due(header: Struct, row: Struct) -> bool:
+    return bool(abs(row.changed) > min(header.patience * row.words // 16, MOST_CHANGES - 1))
+
+
+@inline
+def mark_changed(store: Store, at: int, changes: int) -> None:
+    """Counts changes to a row, and queues it to be shared once it has enough. A queued row's count is negative."""
     header, row = header_at(store, 0), row_at(store, at)
     if row.changed < 0:
-        row.changed = max(row.changed - 1, -MOST_CHANGES)
+        row.changed = max(row.changed - changes, -MOST_CHANGES)
         return
-    row.changed = min(row.changed + 1, MOST_CHANGES)
-    if row.changed > header.patience and QUEUE + header.queued < header.index:
+    row.changed = min(row.changed + changes, MOST_CHANGES)
+    if is_due(header, row) and QUEUE + header.queued < header.index:
         store[QUEUE + header.queued] = row.key
         header.queued += 1
         row.changed = -row.changed

@@ -116,7 +116,7 @@ def count_successor(contexts: Store, key: int, page: int, time: float, popularit
     added = weight_at(contexts, at, time)
     row = context_at(contexts, at)
     row.total += added
-    mark_changed(contexts, at)
+    mark_changed(contexts, at, 1)
     rank, used, width = 0, row.used, WIDTHS[key & CONTEXT_BITS]
     if used == width and 0 < popularity * added < successor_of(contexts, at, used - 1).weight:
         return

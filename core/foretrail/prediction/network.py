@@ -34,6 +34,7 @@ NETWORK = np.dtype(
         ("squares", "f4", (ROWS, HIDDEN)),  # of the gradients so far
         ("average", "f4", (ROWS, HIDDEN)),  # of the recent weights: steadier than the latest, so it serves
         ("updates", "i8"),
+        ("spent_until", "f8"),  # the event time up to which a quiet site's extra training has been used
     ]
 )
 PASS = np.dtype(

@@ -46,16 +46,20 @@ def rank_by_ranker(model: Struct, visitors: Words, situation: Struct, limit: int
 
 
 @inline
-def should_train(counters: Struct, updates: int, situation: Struct) -> bool:
+def should_train(counters: Struct, network: Struct, situation: Struct) -> bool:
     """A draw that depends only on the events before this one."""
-    counters.spent_until = max(counters.spent_until, counters.clock - MOST_SAVED_SECONDS)
-    earned = counters.spent_until + SECONDS_A_TRAINING <= counters.clock
-    rate = 1.0 if earned else max(fade(float(max(updates - TRAIN_ON_ALL, 0)), TRAINING_HALF_LIFE), LEAST_TRAINING_RATE)
+    network.spent_until = max(network.spent_until, counters.clock - MOST_SAVED_SECONDS)
+    earned = network.spent_until + SECONDS_A_TRAINING <= counters.clock
+    rate = (
+        1.0
+        if earned
+        else max(fade(float(max(network.updates - TRAIN_ON_ALL, 0)), TRAINING_HALF_LIFE), LEAST_TRAINING_RATE)
+    )
     if not situation.trail[0]:
         rate *= ENTRY_TRAINING_RATE
     chosen = (mix(counters.views, 0) >> 32 & 0xFFFF) < rate * 0x10000
     if chosen and earned:
-        counters.spent_until += SECONDS_A_TRAINING
+        network.spent_until += SECONDS_A_TRAINING
     return chosen
 
 

@@ -17,11 +17,16 @@ from foretrail_stream.shard import Shard
 STATUS_SECONDS = 0.2
 HEARTBEAT_SECONDS = 2
 ROUND_SECONDS = 1
-MESSAGES_A_ROUND = 3  # of each table's changed rows: the byte budget
+# A round's budget for each table's changed rows. Every node reads every share, so it grows slowly with the load.
+BASE_BYTES, BYTES_A_VIEW, MOST_BYTES = 32 << 10, 12, 2 * MESSAGE_BYTES
 BUCKETS_A_ROUND = 32
 RECENT_KEYS = 64
 
 Message = tuple[str, Status | Rows | Weights]
+
+
+def budget_for(views: int) -> int:
+    return min(BASE_BYTES + BYTES_A_VIEW * views, MOST_BYTES)
 
 
 @dataclass
@@ -31,38 +36,41 @@ class _Outbox:
     shard: Shard
     share: Share = field(init=False)
     sent: Status | None = None
-    rounds: int = 0
+    turns: list[int] = field(default_factory=lambda: [0] * len(TABLES))
     next_bucket: int = 0
-    buckets_due: int = 0
-    offset: int = -1
+    buckets_due: int = len(TABLES) * BUCKETS
+    views: int = 0
 
     def __post_init__(self) -> None:
         self.share = Share(self.shard.engine.model.own)
 
     async def rows(self) -> list[Message]:
         async with self.shard.pause():
-            if self.offset != self.shard.offset:
-                self.offset, self.buckets_due = self.shard.offset, len(TABLES) * BUCKETS
-            self.rounds += 1
-            messages = list(self._changed())
+            views = int(self.shard.engine.model.counters["views"][0])
+            new_views, self.views = views - self.views, views
+            if new_views:
+                self.buckets_due = len(TABLES) * BUCKETS
+            messages = [
+                *self._changed(budget_for(new_views)),
+                *self._buckets(BASE_BYTES if new_views else MESSAGE_BYTES),
+            ]
         await asyncio.sleep(0)
-        async with self.shard.pause():
-            return [*messages, *self._buckets()]
+        return messages
 
-    def _changed(self) -> Iterator[Message]:
+    def _changed(self, budget: int) -> Iterator[Message]:
         for table, name in enumerate(TABLES):
-            for number, rows in enumerate(self.share.take_changed(table, MESSAGES_A_ROUND)):
-                turn = (self.rounds * MESSAGES_A_ROUND + number) % RECENT_KEYS
-                yield self._message(f"{name}/recent-{turn}", table, rows)
+            for rows in self.share.take_changed(table, budget):
+                self.turns[table] = (self.turns[table] + 1) % RECENT_KEYS
+                yield self._message(f"{name}/recent-{self.turns[table]}", table, rows)
 
-    def _buckets(self) -> Iterator[Message]:
+    def _buckets(self, budget: int) -> Iterator[Message]:
         size = 0
         for _ in range(min(BUCKETS_A_ROUND, self.buckets_due)):
             bucket, table = divmod(self.next_bucket, len(TABLES))
             self.next_bucket, self.buckets_due = (self.next_bucket + 1) % (len(TABLES) * BUCKETS), self.buckets_due - 1
             if rows := self.share.bucket(table, bucket):
                 yield self._message(f"{TABLES[table]}/{bucket}", table, rows)
-            if (size := size + len(rows)) >= MESSAGE_BYTES:
+            if (size := size + len(rows)) >= budget:
                 return
 
     def _message(self, name: str, table: int, rows: bytes) -> Message:
@@ -88,7 +96,7 @@ class Sharing:
 
     async def _share_forever(self) -> None:
         self._outboxes.clear()  # what was on its way may be lost, so everything is due again
-        async with self._board.broker.producer() as producer:
+        async with self._board.broker.producer(compress=False) as producer:
             next_round = 0.0
             while True:
                 kept = (box for box in self._outboxes.values() if box.shard in self._holdings.shards.values())
