@@ -1,11 +1,12 @@
 """A process's settings: flags first, then FORETRAIL_* variables, then foretrail.toml."""
 
+import re
 import tomllib
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import (
     BaseSettings,
     InitSettingsSource,
@@ -18,11 +19,17 @@ from foretrail.errors import InputError
 from foretrail.settings import Settings
 
 FILE = Path("foretrail.toml")
-_ADDRESS = r"^([\w.-]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?$"
+_ADDRESS = re.compile(r"(?:(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|\[[0-9a-fA-F:]+\])(?::([0-9]{1,5}))?", re.ASCII)
 
 
 def _listed(value: object) -> object:
     return [each.strip() for each in value.split(",")] if isinstance(value, str) else value
+
+
+def _address(text: str) -> str:
+    if not (found := _ADDRESS.fullmatch(text)) or not 0 < int(found[1] or 9092) < 65536:
+        raise ValueError("give each broker as HOST:PORT, with commas between them")
+    return text
 
 
 class Config(BaseSettings):
@@ -37,7 +44,7 @@ class Config(BaseSettings):
     retention_days: float = Field(30, gt=0)
     snapshot_seconds: float = Field(60, gt=0)
 
-    kafka: Annotated[list[Annotated[str, Field(pattern=_ADDRESS)]], NoDecode, BeforeValidator(_listed)] = []
+    kafka: Annotated[list[Annotated[str, AfterValidator(_address)]], NoDecode, BeforeValidator(_listed)] = []
     site: str = Field("foretrail", pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$")
     partitions: int | None = Field(None, ge=1, le=256)
     replicas: int | None = Field(None, ge=1)
@@ -68,7 +75,8 @@ class Config(BaseSettings):
             if first["type"] == "extra_forbidden":
                 known = ", ".join(cls.model_fields)
                 raise InputError(f"{FILE} has no setting '{first['loc'][0]}'; the settings are {known}") from None
-            raise InputError(f"the setting '{first['loc'][0]}' is wrong: {first['msg']}") from None
+            problem = first["msg"].removeprefix("Value error, ")
+            raise InputError(f"the setting '{first['loc'][0]}' is wrong: {problem}") from None
         except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
             raise InputError(f"cannot read {FILE}: {error}") from None
         config.model_settings()  # refuses values out of range
@@ -88,3 +96,7 @@ class Config(BaseSettings):
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         text = FILE.read_text("utf-8-sig") if FILE.exists() else ""
         return init_settings, env_settings, InitSettingsSource(settings_cls, tomllib.loads(text))
+
+
+class WorkerConfig(Config):
+    """The same settings, for the one role that joins the consumer group."""

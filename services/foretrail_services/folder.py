@@ -3,16 +3,18 @@
 import hashlib
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from foretrail.errors import InputError, StorageError
+from foretrail_collector.spool import Spool
 from foretrail_stream.files import draft_of, publish
 
 LOG_FILE = "log.sqlite"
 _BINDING = "topics"
+_CHECK = "secret-check"
 
 
 @contextmanager
@@ -34,7 +36,7 @@ def settle_secret(data_dir: Path, given: str) -> str:
 
     Under another key every visitor would turn into a stranger, so the folder remembers which one it was made with.
     """
-    own, check = data_dir / "secret", data_dir / "secret-check"
+    own, check = data_dir / "secret", data_dir / _CHECK
     if not given and not own.exists():
         if check.exists():
             raise InputError(
@@ -42,13 +44,25 @@ def settle_secret(data_dir: Path, given: str) -> str:
             )
         _write_private(own, secrets.token_urlsafe(32))
     secret = given or own.read_text(errors="replace").strip()
-    fingerprint = fingerprint_of(secret)
-    if not check.exists():
-        _write_private(check, fingerprint)
-    elif check.read_text(errors="replace").strip() != fingerprint:
+    if not check.exists() or _is_unused_collector(data_dir):
+        _write_private(check, fingerprint_of(secret))
+    elif has_another_secret(data_dir, secret):
         source = "FORETRAIL_SECRET" if given else own
         raise InputError(f"{source} is not the secret that {data_dir} was made with: use that one, or a new folder")
     return secret
+
+
+def has_another_secret(data_dir: Path, secret: str) -> bool:
+    check = data_dir / _CHECK
+    return check.exists() and check.read_text(errors="replace").strip() != fingerprint_of(secret)
+
+
+def _is_unused_collector(data_dir: Path) -> bool:
+    """One that was refused for a wrong secret, before it stored anything, may start again with the right one."""
+    if not (path := data_dir / "spool.sqlite").exists():
+        return False
+    with closing(Spool(path)) as spool:
+        return not spool.end and not spool.positions()
 
 
 def fingerprint_of(secret: str) -> str:
@@ -62,19 +76,28 @@ def refuse_shared_folder(data_dir: Path) -> None:
 
 
 def prepare_shared_folder(data_dir: Path, secret: str) -> None:
+    """Leaves a new folder free of any secret, since Kafka may yet refuse this one."""
+    with _hold_shared_folder(data_dir):
+        if (data_dir / _CHECK).exists():
+            settle_secret(data_dir, secret)
+
+
+@contextmanager
+def _hold_shared_folder(data_dir: Path) -> Iterator[None]:
     if (data_dir / LOG_FILE).exists():
         raise InputError(
             f"{data_dir} is the data folder of `serve`: give workers a new one, and bring its history with "
             f"`foretrail collect --replay {data_dir}`"
         )
     with hold_folder(data_dir, wait_seconds=30):
-        settle_secret(data_dir, secret)
+        yield
 
 
 def bind_folder(data_dir: Path, charter: str) -> str:
     """Ties the workers' folder to one set of topics, whose offsets its snapshots hold. Returns the folder's own id."""
-    with hold_folder(data_dir, wait_seconds=30):
+    with _hold_shared_folder(data_dir):
         if not (data_dir / _BINDING).exists():
+            _write_private(data_dir / _CHECK, charter.partition(":")[2])  # the secret's fingerprint
             _write_private(data_dir / _BINDING, f"{charter} {secrets.token_hex(8)}")
         bound_to, _, folder = (data_dir / _BINDING).read_text(errors="replace").strip().partition(" ")
     if bound_to != charter:

@@ -3,7 +3,7 @@
 import ssl
 
 from foretrail.errors import InputError
-from foretrail_services.config import Config
+from foretrail_services.config import Config, WorkerConfig
 from foretrail_stream.kafka.broker import Broker
 
 
@@ -21,6 +21,8 @@ def broker_of(config: Config) -> Broker:
     password = config.kafka_password.get_secret_value()
     if bool(config.kafka_username) != bool(password):
         raise InputError("set both FORETRAIL_KAFKA_USERNAME and FORETRAIL_KAFKA_PASSWORD, or neither")
+    if config.kafka_key_file and not config.kafka_certificate_file:
+        raise InputError("FORETRAIL_KAFKA_KEY_FILE needs FORETRAIL_KAFKA_CERTIFICATE_FILE")
     return Broker(
         hosts=tuple(config.kafka),
         site=config.site,
@@ -30,14 +32,18 @@ def broker_of(config: Config) -> Broker:
         password=password,
         partitions=config.partitions,
         replicas=config.replicas,
+        is_worker=isinstance(config, WorkerConfig),
     )
 
 
 def _tls(config: Config) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=config.kafka_ca_file)
-        if config.kafka_certificate_file:
-            context.load_cert_chain(config.kafka_certificate_file, config.kafka_key_file)
     except OSError as error:
-        raise InputError(f"cannot load the TLS files for Kafka: {error}") from None
+        raise InputError(f"cannot load {config.kafka_ca_file} as PEM certificates: {error}") from None
+    if certificate := config.kafka_certificate_file:
+        try:
+            context.load_cert_chain(certificate, config.kafka_key_file, password="")  # else OpenSSL would prompt
+        except OSError as error:
+            raise InputError(f"cannot load {certificate} with an unencrypted PEM key: {error}") from None
     return context

@@ -70,7 +70,11 @@ def worker(
     memory_mb: Memory = None,
 ) -> None:
     """Learn from some of Kafka's partitions, and serve the API. Workers share DIR and FORETRAIL_SECRET."""
-    config = _config(locals())
+    flags = dict(locals())
+
+    from foretrail_services.config import WorkerConfig
+
+    config = WorkerConfig.load(**flags)
 
     from foretrail_services.cluster import run
 

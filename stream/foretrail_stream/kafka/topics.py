@@ -7,7 +7,15 @@ import msgspec
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import NoError, TopicAlreadyExistsError, for_code
+from aiokafka.errors import (
+    GroupAuthorizationFailedError,
+    NoError,
+    TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
+    for_code,
+)
+from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.protocol.group import HeartbeatRequest
 
 from foretrail.errors import InputError
 from foretrail_stream.kafka.broker import REQUEST_SECONDS, Broker
@@ -29,9 +37,14 @@ class Charter(msgspec.Struct, frozen=True):
     """The first message of the shares topic. Its key is its own, so compaction leaves it first."""
 
     version: int
-    id: str
+    nonce: str
     fingerprint: str  # of the secret
     partitions: int
+
+    @property
+    def id(self) -> str:
+        """What the workers' folder is tied to: these topics, and this secret."""
+        return f"{self.nonce}:{self.fingerprint}"
 
 
 async def join_site(broker: Broker, fingerprint: str) -> Charter:
@@ -39,6 +52,8 @@ async def join_site(broker: Broker, fingerprint: str) -> Charter:
 
     async def attempt() -> Charter:
         partitions = await _settle_topics(broker)
+        if broker.is_worker:
+            await _check_right_to_consume(broker)
         mine = Charter(PROTOCOL_VERSION, secrets.token_hex(8), fingerprint, partitions)
         charter = await _settle_charter(broker, mine)
         if charter.version > PROTOCOL_VERSION:
@@ -65,14 +80,16 @@ async def _settle_topics(broker: Broker) -> int:
             broker.events_topic: (broker.partitions or DEFAULT_PARTITIONS, _EVENTS_SETTINGS, _EVENTS_ADVICE),
             broker.shares_topic: (1, _SHARES_SETTINGS, _SHARES_ADVICE),
         }
+        for name in existing.keys() & topics.keys():  # first, so that a refusal leaves nothing behind
+            await _check_settings(admin, broker, name, topics[name][1])
         for name, (partitions, needed, advised) in topics.items():
             if name not in existing:
                 await _create(admin, broker, name, partitions, needed | advised)
         if not existing.keys() >= topics.keys():
             await asyncio.sleep(0.5)  # brokers hear of a new topic a moment after the controller has made it
             existing = {topic["topic"]: len(topic["partitions"]) for topic in await admin.describe_topics()}
-        for name, (_, needed, _) in topics.items():
-            await _check_settings(admin, name, needed)
+            for name, (_, needed, _) in topics.items():
+                await _check_settings(admin, broker, name, needed)
     finally:
         await admin.close()
     if not (partitions := existing.get(broker.events_topic, 0)):
@@ -91,14 +108,18 @@ async def _create(
     response = await admin.create_topics([NewTopic(name, partitions, replicas, topic_configs=settings)])
     [(_, code, message)] = response.topic_errors
     if (error := for_code(code)) not in (NoError, TopicAlreadyExistsError):
+        if error is TopicAuthorizationFailedError:
+            raise broker.not_allowed(f"see or make the topic {name}", "every ACL on it, or Create if it is new")
         if error.retriable:
             raise error(message)
-        raise InputError(f"the topic {name} does not exist, or this user may not see it, and cannot be made: {message}")
+        raise InputError(f"the topic {name} cannot be made: {message}")
 
 
-async def _check_settings(admin: AIOKafkaAdminClient, name: str, needed: dict[str, str]) -> None:
+async def _check_settings(admin: AIOKafkaAdminClient, broker: Broker, name: str, needed: dict[str, str]) -> None:
     [response] = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name)])
     [(code, message, _, _, entries)] = response.resources
+    if for_code(code) is TopicAuthorizationFailedError:
+        raise broker.not_allowed("check the topics", f"DescribeConfigs on the topic {name}")
     if code:
         raise for_code(code)(f"{name}: {message}")
     found = {setting: value for setting, value, *_ in entries}
@@ -107,8 +128,22 @@ async def _check_settings(admin: AIOKafkaAdminClient, name: str, needed: dict[st
             raise InputError(f"the topic {name} has {setting}={found[setting]}, and needs {setting}={value}")
     if int(found["max.message.bytes"]) < LEAST_MESSAGE_LIMIT:
         raise InputError(
-            f"the topic {name} has max.message.bytes={found['max.message.bytes']}, and needs {LEAST_MESSAGE_LIMIT}"
+            f"the topic {name} has max.message.bytes={found['max.message.bytes']}, and needs {LEAST_MESSAGE_LIMIT} "
+            "or more"
         )
+
+
+async def _check_right_to_consume(broker: Broker) -> None:
+    """Faust would retry in silence. Any broker will do, since Kafka checks ACLs before it checks who leads."""
+    async with broker.producer() as producer:
+        node = producer.client.get_random_node()
+        heartbeat = await producer.client.send(node, HeartbeatRequest(broker.group, -1, "not a member"))
+        fetched = await producer.client.send(node, FetchRequest(0, 0, 1, 0, [(broker.events_topic, [(0, 0, 1)])]))
+    if heartbeat.error_code == GroupAuthorizationFailedError.errno:
+        raise broker.not_allowed("join the workers", f"Read on the group {broker.group}")
+    [(_, [(_, code, *_)])] = fetched.topics
+    if code == TopicAuthorizationFailedError.errno:
+        raise broker.not_allowed("consume events", f"Read on the topic {broker.events_topic}")
 
 
 async def _settle_charter(broker: Broker, mine: Charter) -> Charter:
@@ -118,8 +153,13 @@ async def _settle_charter(broker: Broker, mine: Charter) -> Charter:
         consumer.assign([place])
         if not (await consumer.end_offsets([place]))[place]:
             async with broker.producer() as producer:
-                key, value = CHARTER_KEY + mine.id.encode(), msgspec.json.encode(mine)
-                await producer.send_and_wait(place.topic, value, key, place.partition)
+                key, value = CHARTER_KEY + mine.nonce.encode(), msgspec.json.encode(mine)
+                try:
+                    await producer.send_and_wait(place.topic, value, key, place.partition)
+                except TopicAuthorizationFailedError:  # only workers need that right
+                    if broker.is_worker:
+                        raise broker.not_allowed("set up the site", f"Write on the topic {place.topic}") from None
+                    raise TimeoutError(f"waiting for a worker that has Write on the topic {place.topic}") from None
         if not (messages := await consumer.getmany(timeout_ms=1000 * REQUEST_SECONDS, max_records=1)):
             raise TimeoutError(f"the topic {place.topic} gave no message")
     try:

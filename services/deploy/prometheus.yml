@@ -1,0 +1,14 @@
+global:
+  scrape_interval: 5s
+
+scrape_configs:
+  - job_name: foretrail
+    authorization:
+      credentials_file: /tmp/foretrail-token
+    static_configs:
+      - targets: ["collector:8480"]
+        labels: {role: collector}
+      - targets: ["worker-1:8480", "worker-2:8480"]
+        labels: {role: worker}
+      - targets: ["api:8480"]
+        labels: {role: api}
