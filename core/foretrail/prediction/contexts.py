@@ -9,7 +9,17 @@ import numpy as np
 from foretrail.catalogue import POPULARITY_HALF_LIVES, fade
 from foretrail.compiled import Struct, inline, routine
 from foretrail.compiled.intrinsics import Words, struct_reader
-from foretrail.compiled.store import ROW_FIELDS, Store, claim, expect, expect_row, mark_changed, mix, resize
+from foretrail.compiled.store import (
+    MOST_CHANGES,
+    ROW_FIELDS,
+    Store,
+    claim,
+    expect,
+    expect_row,
+    mark_changed,
+    mix,
+    resize,
+)
 
 MINUTE, DAY = 60.0, 86400.0
 
@@ -26,6 +36,7 @@ WIDTHS = np.array([32, 32, 16, 32, 32, 32, 16, 16, 16, 16, 16])
 MAX_WIDTH = 32
 CONTEXT_BITS = 0xF  # a row's key ends in its context
 RESCALE_ABOVE = 2.0**40
+FIRST_STEPS = 4  # from a page, which other shards hear of at once
 INHERITANCE = 0.5  # of the weakest successor's weight, for the newcomer that takes its place
 
 # Successors follow, strongest first.
@@ -116,7 +127,8 @@ def count_successor(contexts: Store, key: int, page: int, time: float, popularit
     added = weight_at(contexts, at, time)
     row = context_at(contexts, at)
     row.total += added
-    mark_changed(contexts, at, 1)
+    is_news = key & CONTEXT_BITS == LAST_EVER and row.total < FIRST_STEPS * added
+    mark_changed(contexts, at, MOST_CHANGES if is_news else 1)
     rank, used, width = 0, row.used, WIDTHS[key & CONTEXT_BITS]
     if used == width and 0 < popularity * added < successor_of(contexts, at, used - 1).weight:
         return
