@@ -74,7 +74,9 @@ class Service:
         return [each["page"] for each in self.get("/v1/predict", **parameters)["predictions"]]
 
     def metric(self, name):
-        return float(re.search(rf"^foretrail_{name} (.+)$", self.http.get("/metrics").text, re.MULTILINE)[1])
+        line = re.search(rf"^foretrail_{name} (.+)$", self.http.get("/metrics").text, re.MULTILINE)
+        assert line, f"there is no metric {name}"
+        return float(line[1])
 
     def stop(self):
         self.process.terminate()

@@ -5,6 +5,7 @@ seek to the shards' own offsets, nothing is committed, and a watchdog ends the p
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,13 +19,15 @@ from faust.types import TP
 
 from foretrail.errors import StorageError
 from foretrail_stream.kafka.board import Board
-from foretrail_stream.kafka.broker import Broker
+from foretrail_stream.kafka.broker import Broker, stop_client
 from foretrail_stream.kafka.holdings import Holdings
 
 SESSION_SECONDS = 10
 POLL_SECONDS = 0.25
 STUCK_SECONDS = 120
 STOP_SECONDS = 5
+
+_FAUST_LOGGER = logging.getLogger("faust.subclasses")  # or they would log each start and stop as ours
 
 
 class _ConsumeOnly(faust.App.BootStrategy):
@@ -34,7 +37,7 @@ class _ConsumeOnly(faust.App.BootStrategy):
 class _NoSensors(faust.Monitor):
     """Faust's own counts would cost tens of microseconds a message."""
 
-    logger = faust.Monitor.logger
+    logger = _FAUST_LOGGER
 
     def on_message_in(self, *_: Any, **__: Any) -> None:
         pass
@@ -42,9 +45,24 @@ class _NoSensors(faust.Monitor):
     on_message_out = on_stream_event_in = on_stream_event_out = on_message_in
 
 
+class _ConsumerThread(driver.AIOKafkaConsumerThread):
+    logger = _FAUST_LOGGER
+    _consumer: Any
+
+    async def on_thread_stop(self) -> None:
+        """Faust's own has no time limit, and the process cannot end before this thread does."""
+        consumer, self._consumer = self._consumer, None
+        await super().on_thread_stop()
+        if consumer:
+            await stop_client(consumer)
+
+
 def _consumer_for(holdings: Holdings) -> type[driver.Consumer]:
     class ShardConsumer(driver.Consumer):
-        logger = driver.Consumer.logger
+        logger = _FAUST_LOGGER
+
+        def _new_consumer_thread(self) -> _ConsumerThread:
+            return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
         async def seek_to_committed(self) -> Mapping[TP, int]:
             """Faust calls this after each rebalance."""

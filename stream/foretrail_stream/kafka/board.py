@@ -127,8 +127,8 @@ class Board:
             elif not 0 <= message.partition < self.partitions:
                 raise ValueError(f"there is no partition {message.partition}")
             elif message.epoch >= self._epochs[message.partition]:  # else it is a former owner's
-                self._epochs[message.partition] = message.epoch
                 self._take_from_owner(message)
+                self._epochs[message.partition] = message.epoch
         except (ValueError, IndexError, msgspec.DecodeError) as error:
             logger.warning("Passing over a message of %s: %r", self.broker.shares_topic, str(error))
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -84,7 +84,7 @@ class Broker:
             await producer.start()
             yield producer
         finally:
-            await _stop(producer)
+            await stop_client(producer)
             await producer.client.close()
 
     @asynccontextmanager
@@ -96,7 +96,7 @@ class Broker:
             self._has_got_in.set()
             yield consumer
         finally:
-            await _stop(consumer)
+            await stop_client(consumer)
 
     async def keep_trying(self, doing: str, attempt: Callable[[], Awaitable[T]]) -> T:
         """Repeats an attempt for as long as Kafka is away, and says why once a minute.
@@ -159,6 +159,6 @@ class Broker:
         return None
 
 
-async def _stop(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
-    with suppress(*PASSING_FAULTS):
-        await asyncio.wait_for(client.stop(), 2)
+async def stop_client(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
+    """While the broker is away, aiokafka's `stop` may hang, or raise a CancelledError that is not the caller's."""
+    await asyncio.gather(asyncio.wait_for(client.stop(), 2), return_exceptions=True)
