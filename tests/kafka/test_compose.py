@@ -23,7 +23,7 @@ OURS = ("collector", "worker-1", "worker-2", "api")
 
 @pytest.fixture
 def configure(program):
-    command = [program("docker-compose"), "--env-file", os.devnull, "--file", ROOT / "docker-compose.yml", "config"]
+    command = [program("docker-compose"), "--file", ROOT / "docker-compose.yml", "config"]
     return lambda variables: subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
 
 

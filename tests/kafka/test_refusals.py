@@ -8,7 +8,7 @@ from foretrail_services.config import Config
 from foretrail_services.kafka_settings import broker_of
 from foretrail_stream.kafka.broker import Broker
 from foretrail_stream.kafka.topics import join_site
-from tests.kafka.cluster import Cluster, start_all
+from tests.kafka.cluster import start_all
 from tests.services.running import PATIENCE, wait_for, walks
 
 
@@ -81,8 +81,8 @@ def test_more_replicas_than_brokers_are_refused(cluster):
         join(cluster, replicas=50)
 
 
-def test_every_role_needs_a_secret(tmp_path):
-    cluster = Cluster(tmp_path, "127.0.0.1:9092", secret="")  # refused before it connects
+def test_every_role_needs_a_secret(cluster):
+    cluster.settings["secret"] = ""
     for line in refusals(cluster.collector(), cluster.worker(), cluster.api()):
         assert "set FORETRAIL_SECRET" in line
 
