@@ -4,6 +4,7 @@ import asyncio
 import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
 from aiokafka.protocol.admin import CreateAclsRequest
 
@@ -103,7 +104,18 @@ def site(broker, tmp_path):
 def join_as(cluster, role, **changes):
     settings = cluster.settings | {"kafka_username": role} | changes
     config = (WorkerConfig if role == "worker" else Config).load(**settings)
-    return join_site(broker_of(config), fingerprint_of(SECRET))
+
+    async def join():
+        process = psutil.Process()
+        open_before = process.num_fds()
+        async with asyncio.timeout(60):
+            try:
+                await join_site(broker_of(config), fingerprint_of(SECRET))
+            finally:
+                while process.num_fds() > open_before:  # closing TLS takes a round trip, which aiokafka does not await
+                    await asyncio.sleep(0.01)
+
+    asyncio.run(join())
 
 
 def test_each_role_works_with_just_its_documented_acls(site):
@@ -140,7 +152,7 @@ def test_other_mistakes_in_connecting_are_named(site, broker):
         ({"site": "unknown"}, "see or make the topic unknown.events"),
     ]:
         with pytest.raises(InputError, match=message):
-            asyncio.run(asyncio.wait_for(join_as(cluster, "worker", **changes), 30))
+            join_as(cluster, "worker", **changes)
 
 
 def test_a_broker_that_hangs_up_is_reported(site, broker):
@@ -164,15 +176,15 @@ def test_a_broker_that_hangs_up_is_reported(site, broker):
 def test_an_acl_that_is_missing_is_named_on_joining(site, role, resource, operation):
     cluster = site(role, resource, operation)
     if role != "worker":
-        asyncio.run(join_as(cluster, "worker"))
+        join_as(cluster, "worker")
     with pytest.raises(InputError, match=f"does not let the user '{role}' .* {cluster.site}.{resource}$"):
-        asyncio.run(asyncio.wait_for(join_as(cluster, role), 30))
+        join_as(cluster, role)
 
 
 def test_an_acl_that_is_missing_ends_the_process(site):
     no_group, no_writing = site("worker", "workers", "Read"), site("collect", "events", "Write")
     worker = no_group.worker(kafka_username="worker").launch()
-    asyncio.run(join_as(no_writing, "worker"))
+    join_as(no_writing, "worker")
     (log := no_writing.folder / "events.jsonl").write_text('{"user": "u1", "page": "/", "time": 1700000000}\n')
     collector = no_writing.collector("--log", log, kafka_username="collect").launch()
     assert last_words(worker).endswith(f"lacks Read on the group {no_group.site}.workers")
