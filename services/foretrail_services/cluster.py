@@ -29,7 +29,7 @@ _NOT_SAVING = "snapshots cannot be written"
 
 def run(config: Config, *, learns: bool) -> None:
     prepare_process()
-    broker, secret, token = broker_of(config), secret_of(config), config.token.get_secret_value()
+    broker, secret, token = broker_of(config, is_worker=learns), secret_of(config), config.token.get_secret_value()
     if learns:
         prepare_shared_folder(config.data, secret)
     with listen(config) as listener:
@@ -65,7 +65,7 @@ def run(config: Config, *, learns: bool) -> None:
 class _Worker:
     def __init__(self, config: Config, charter: Charter, board: Board, url: str, readiness: Readiness) -> None:
         self._config, self._board, self._readiness = config, board, readiness
-        self._folder = bind_folder(config.data, charter.id)
+        self._folder = bind_folder(config.data, charter.id, secret_of(config))
         self.holdings = Holdings(board, self._open)
         self._sharing = Sharing(board, self.holdings, url, self._folder)
 

@@ -96,7 +96,3 @@ class Config(BaseSettings):
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         text = FILE.read_text("utf-8-sig") if FILE.exists() else ""
         return init_settings, env_settings, InitSettingsSource(settings_cls, tomllib.loads(text))
-
-
-class WorkerConfig(Config):
-    """The same settings, for the one role that joins the consumer group."""

@@ -93,11 +93,11 @@ def _hold_shared_folder(data_dir: Path) -> Iterator[None]:
         yield
 
 
-def bind_folder(data_dir: Path, charter: str) -> str:
+def bind_folder(data_dir: Path, charter: str, secret: str) -> str:
     """Ties the workers' folder to one set of topics, whose offsets its snapshots hold. Returns the folder's own id."""
     with _hold_shared_folder(data_dir):
         if not (data_dir / _BINDING).exists():
-            _write_private(data_dir / _CHECK, charter.partition(":")[2])  # the secret's fingerprint
+            _write_private(data_dir / _CHECK, fingerprint_of(secret))
             _write_private(data_dir / _BINDING, f"{charter} {secrets.token_hex(8)}")
         bound_to, _, folder = (data_dir / _BINDING).read_text(errors="replace").strip().partition(" ")
     if bound_to != charter:

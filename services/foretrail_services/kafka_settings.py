@@ -3,7 +3,7 @@
 import ssl
 
 from foretrail.errors import InputError
-from foretrail_services.config import Config, WorkerConfig
+from foretrail_services.config import Config
 from foretrail_stream.kafka.broker import Broker
 
 
@@ -15,7 +15,7 @@ def secret_of(config: Config) -> str:
     return secret
 
 
-def broker_of(config: Config) -> Broker:
+def broker_of(config: Config, *, is_worker: bool = False) -> Broker:
     if not config.kafka:
         raise InputError("say where Kafka is, with --kafka HOST:PORT or FORETRAIL_KAFKA")
     password = config.kafka_password.get_secret_value()
@@ -32,7 +32,7 @@ def broker_of(config: Config) -> Broker:
         password=password,
         partitions=config.partitions,
         replicas=config.replicas,
-        is_worker=isinstance(config, WorkerConfig),
+        is_worker=is_worker,
     )
 
 

@@ -70,11 +70,7 @@ def worker(
     memory_mb: Memory = None,
 ) -> None:
     """Learn from some of Kafka's partitions, and serve the API. Workers share DIR and FORETRAIL_SECRET."""
-    flags = dict(locals())
-
-    from foretrail_services.config import WorkerConfig
-
-    config = WorkerConfig.load(**flags)
+    config = _config(locals())
 
     from foretrail_services.cluster import run
 

@@ -37,14 +37,9 @@ class Charter(msgspec.Struct, frozen=True):
     """The first message of the shares topic. Its key is its own, so compaction leaves it first."""
 
     version: int
-    nonce: str
+    id: str
     fingerprint: str  # of the secret
     partitions: int
-
-    @property
-    def id(self) -> str:
-        """What the workers' folder is tied to: these topics, and this secret."""
-        return f"{self.nonce}:{self.fingerprint}"
 
 
 async def join_site(broker: Broker, fingerprint: str) -> Charter:
@@ -153,7 +148,7 @@ async def _settle_charter(broker: Broker, mine: Charter) -> Charter:
         consumer.assign([place])
         if not (await consumer.end_offsets([place]))[place]:
             async with broker.producer() as producer:
-                key, value = CHARTER_KEY + mine.nonce.encode(), msgspec.json.encode(mine)
+                key, value = CHARTER_KEY + mine.id.encode(), msgspec.json.encode(mine)
                 try:
                     await producer.send_and_wait(place.topic, value, key, place.partition)
                 except TopicAuthorizationFailedError:  # only workers need that right
