@@ -9,7 +9,7 @@ import pytest
 from aiokafka.protocol.admin import CreateAclsRequest
 
 from foretrail.errors import InputError
-from foretrail_services.config import Config, WorkerConfig
+from foretrail_services.config import Config
 from foretrail_services.folder import fingerprint_of
 from foretrail_services.kafka_settings import broker_of
 from foretrail_stream.kafka.topics import join_site
@@ -103,14 +103,14 @@ def site(broker, tmp_path):
 
 def join_as(cluster, role, **changes):
     settings = cluster.settings | {"kafka_username": role} | changes
-    config = (WorkerConfig if role == "worker" else Config).load(**settings)
+    config = Config.load(**settings)
 
     async def join():
         process = psutil.Process()
         open_before = process.num_fds()
         async with asyncio.timeout(60):
             try:
-                await join_site(broker_of(config), fingerprint_of(SECRET))
+                await join_site(broker_of(config, is_worker=role == "worker"), fingerprint_of(SECRET))
             finally:
                 while process.num_fds() > open_before:  # closing TLS takes a round trip, which aiokafka does not await
                     await asyncio.sleep(0.01)
