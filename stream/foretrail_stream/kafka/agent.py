@@ -23,7 +23,8 @@ from foretrail_stream.kafka.broker import Broker, stop_client
 from foretrail_stream.kafka.holdings import Holdings
 
 SESSION_SECONDS = 10
-POLL_SECONDS = 0.25
+POLL_SECONDS, POLL_MESSAGES = 0.25, 64
+GATHER_SECONDS = 0.06  # a fetch costs as much as learning hundreds of events, so messages may gather between two
 STUCK_SECONDS = 120
 STOP_SECONDS = 5
 
@@ -59,6 +60,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
 
 def _consumer_for(holdings: Holdings) -> type[driver.Consumer]:
     class ShardConsumer(driver.Consumer):
+        _is_behind = False
         logger = _FAUST_LOGGER
 
         def _new_consumer_thread(self) -> _ConsumerThread:
@@ -71,6 +73,8 @@ def _consumer_for(holdings: Holdings) -> type[driver.Consumer]:
 
         async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
             """Seeks happen only here, so that none races a fetch."""
+            if not self._is_behind:
+                await asyncio.sleep(GATHER_SECONDS)
             held = {place.partition: place for place in active_partitions or () if place.partition in holdings.shards}
             if not held:
                 await asyncio.sleep(POLL_SECONDS)
@@ -78,7 +82,9 @@ def _consumer_for(holdings: Holdings) -> type[driver.Consumer]:
             if rewinds := holdings.take_rewinds(set(held)):
                 await self._thread.call_thread(self._seek_now, {held[at]: offset for at, offset in rewinds.items()})
             self._read_offset.clear()  # Faust would drop what is below these
-            return await super()._getmany(set(held.values()), POLL_SECONDS)
+            fetched = await super()._getmany(set(held.values()), POLL_SECONDS)
+            self._is_behind = sum(map(len, fetched.values())) >= POLL_MESSAGES
+            return fetched
 
         async def _seek_now(self, offsets: Mapping[TP, int]) -> None:
             consumer = self._thread._ensure_consumer()
@@ -114,7 +120,7 @@ def _make_app(broker: Broker, holdings: Holdings, failures: list[BaseException])
         broker_heartbeat_interval=1,
         broker_request_timeout=45,
         broker_rebalance_timeout=40,
-        broker_max_poll_records=64,
+        broker_max_poll_records=POLL_MESSAGES,
         key_serializer="raw",
         value_serializer="raw",
         monitor=_NoSensors(),
