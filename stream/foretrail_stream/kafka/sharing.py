@@ -18,7 +18,7 @@ STATUS_SECONDS = 0.2
 HEARTBEAT_SECONDS = 2
 ROUND_SECONDS = 1
 # A round's budget for each table's changed rows. Every node reads every share, so it grows slowly with the load.
-BASE_BYTES, BYTES_A_VIEW, MOST_BYTES = 32 << 10, 12, 2 * MESSAGE_BYTES
+BASE_BYTES, BYTES_A_VIEW, MOST_BYTES = 32 << 10, 5, 2 * MESSAGE_BYTES
 BUCKETS_A_ROUND = 32
 RECENT_KEYS = 64
 
