@@ -63,6 +63,12 @@ class Requests:
     purpose: Texts | None = None
     cache_control: Texts | None = None
     vary: Texts | None = None
+    host: Texts | None = None  # the site that was asked, where a source names it
+    forwarded: Texts | None = None  # X-Forwarded-For as it came; `ip` is then the peer's address
+    destination: Texts | None = None  # Sec-Fetch-Dest
+    content_type: Texts | None = None
+    template: Texts | None = None  # the framework's route
+    source: Texts | None = None
 
     def __len__(self) -> int:
         return len(self.time)
@@ -72,4 +78,5 @@ VISITOR_COLUMNS = ("user", "session", "ip")
 OPTIONAL_TEXTS = (
     *VISITOR_COLUMNS,
     *("user_agent", "method", "referrer", "name", "tier", "purpose", "cache_control", "vary"),
+    *("forwarded", "destination", "content_type", "template"),
 )

@@ -58,6 +58,13 @@ class PostedEvent(msgspec.Struct, kw_only=True, gc=False):
     vary: Annotated[_Text | None, Meta(description="The response's Vary header.")] = None
     sets_cookie: Annotated[bool | None, Meta(description="Whether the response sets a cookie.")] = None
     name: Annotated[_Text | None, Meta(description="A key event, learned in place of the page.")] = None
+    template: Annotated[_Text | None, Meta(description="The route, such as /orders/{id}, to group pages by.")] = None
+    forwarded: Annotated[_Text | None, Meta(description="The X-Forwarded-For header, if `ip` is a proxy's.")] = None
+    destination: Annotated[_Text | None, Meta(description="The Sec-Fetch-Dest header.")] = None
+    content_type: Annotated[_Text | None, Meta(description="The response's Content-Type header.")] = None
+    source: Annotated[
+        Literal["log", "middleware", "beacon"] | None, Meta(description="Who saw it. One source owns a site's views.")
+    ] = None
 
 
 # Not strict, so that a log shipper's "200" is read as 200.
@@ -194,7 +201,7 @@ def _as_requests(events: list[PostedEvent], line_of: Callable[[int], int], now: 
     refuse(ahead.tolist(), "time", "the time is more than 5 minutes ahead (it must be in seconds, not milliseconds)")
     pages = Texts.of([event.page for event in events])
     assert pages
-    columns = ((name, list(map(attrgetter(name), events))) for name in OPTIONAL_TEXTS)
+    columns = ((name, list(map(attrgetter(name), events))) for name in (*OPTIONAL_TEXTS, "source"))
     return Requests(
         time=times,
         status=np.array([event.status or 200 for event in events], np.uint16),

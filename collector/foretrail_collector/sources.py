@@ -31,6 +31,7 @@ from foretrail_collector.formats.event_table import parse_table, require_fields
 from foretrail_collector.formats.parsing import Parsed
 from foretrail_collector.problems import Problem, Problems
 from foretrail_collector.reasons import Reason
+from foretrail_collector.rules import Rules
 
 STANDARD_INPUT = "-"
 MAX_LINE_BYTES = 2**20
@@ -248,7 +249,7 @@ class TruncatedError(InputError):
     """What had been read of a log is no longer there."""
 
 
-def open_source(name: str) -> Source:
+def open_source(name: str, rules: Rules = Rules()) -> Source:
     """Tells compression and format from the content, not from the name. The caller closes it."""
     with _naming(name), ExitStack() as resources:
         file: Any = sys.stdin.buffer if name == STANDARD_INPUT else resources.enter_context(Path(name).open("rb"))

@@ -1,0 +1,1 @@
+"""Reports an application's page views to Foretrail."""
