@@ -1,6 +1,7 @@
 """Who may ask: whoever has the token or, without one, programs on this machine but not the web pages open on it."""
 
 import hmac
+from collections.abc import Iterable
 from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -21,12 +22,13 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
+    def __init__(self, app: ASGIApp, token: str | None, open_paths: Iterable[str] = ()) -> None:
         self._app, self._token = app, token.encode() if token else None
+        self._open_paths = _OPEN_PATHS.union(open_paths)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"]
-        if path not in _OPEN_PATHS and not path.startswith(f"{DOCS_ASSETS}/"):
+        if path not in self._open_paths and not path.startswith(f"{DOCS_ASSETS}/"):
             headers = dict(scope["headers"])
             if self._token is None:
                 if problem := _from_a_web_page(headers):
@@ -45,7 +47,7 @@ def _bears(headers: dict[bytes, bytes], token: bytes) -> bool:
 def _from_a_web_page(headers: dict[bytes, bytes]) -> str | None:
     # A page can point its own name at 127.0.0.1, but the browser then sends that name as the host.
     host = headers.get(b"host", b"localhost")
-    if not _names_loopback(host):
+    if not names_loopback(host):
         return "the Host header must be localhost or a loopback address"
     # Browsers send Origin with every POST and every read by a script. They leave it out when a page embeds a URL.
     origin = headers.get(b"origin")
@@ -57,7 +59,7 @@ def _from_a_web_page(headers: dict[bytes, bytes]) -> str | None:
 
 
 @lru_cache(maxsize=16)
-def _names_loopback(host: bytes) -> bool:
+def names_loopback(host: bytes) -> bool:
     try:
         return is_loopback(urlsplit(f"//{host.decode()}").hostname or "")
     except ValueError:

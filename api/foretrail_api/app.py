@@ -10,6 +10,7 @@ from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 from pydantic.json_schema import models_json_schema
+from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from foretrail.errors import EventError, InputError, StorageError
@@ -31,8 +32,12 @@ def create_app(
     intake: Intake | None = None,
     model: Model | None = None,
     extra_routers: Sequence[APIRouter] = (),
+    open_routes: Sequence[Route] = (),
 ) -> ASGIApp:
-    """Health and metrics, with the event route if there is an intake and the others if there is a model."""
+    """Health and metrics, with the event route if there is an intake and the others if there is a model.
+
+    Anyone may call `open_routes`, so they must tell nothing of the site.
+    """
     registry = make_registry(readings)
     routers = [
         *([event_routes(intake)] if intake else []),
@@ -51,11 +56,13 @@ def create_app(
     )
     for router in routers:
         api.include_router(router)
+    api.router.routes.extend(open_routes)
     _explain_errors(api)
     _complete_openapi(api, predicts=model is not None, has_token=bool(token))
     paths = [route.path for router in routers for route in router.routes if isinstance(route, APIRoute)]
     app = predict.PredictRoute(api, model) if model else api
-    return Timed(Guard(app, token), registry, [predict.PATH, *paths])
+    open_paths = [route.path for route in open_routes]
+    return Timed(Guard(app, token, open_paths), registry, [predict.PATH, *paths, *open_paths])
 
 
 def _explain_errors(api: FastAPI) -> None:

@@ -5,13 +5,14 @@ import time
 from contextlib import closing
 from socket import socket
 
+from foretrail.templates import Templates
 from foretrail_api.app import create_app
 from foretrail_collector.spool import Spool
 from foretrail_services.config import Config
 from foretrail_services.folder import LOG_FILE, hold_folder, refuse_shared_folder, settle_secret
 from foretrail_services.ingest import Ingest, check_logs
 from foretrail_services.local_model import LocalModel
-from foretrail_services.server import Readiness, check_exposure, listen, prepare_process, run_server
+from foretrail_services.server import Guest, Readiness, check_exposure, listen, prepare_process, run_server
 from foretrail_services.warm_up import warm_up
 from foretrail_stream.embedded import Feed
 from foretrail_stream.shard import Keeping, Shard
@@ -21,7 +22,7 @@ _REPLAYING = "replaying the log"
 _NOT_SAVING = "snapshots cannot be written"
 
 
-def run(config: Config) -> None:
+def run(config: Config, guest: Guest | None = None) -> None:
     prepare_process()
     check_exposure(config)
     check_logs(config.log)
@@ -32,14 +33,14 @@ def run(config: Config) -> None:
             warm_up()
             keeping = Keeping(snapshot_seconds=config.snapshot_seconds, retention_days=config.retention_days)
             shard = Shard.open(config.data, 0, config.model_settings(), keeping, secret=secret, log_start=spool.start)
-            _serve(config, listener, spool, shard)
+            _serve(config, listener, spool, shard, guest)
 
 
-def _serve(config: Config, listener: socket, spool: Spool, shard: Shard) -> None:
+def _serve(config: Config, listener: socket, spool: Spool, shard: Shard, guest: Guest | None) -> None:
     readiness = Readiness()
     feed = Feed(spool, shard)
-    ingest = Ingest(shard.engine.identity, spool, feed.catch_up, readiness)
-    model = LocalModel(shard, lambda: feed.lag)
+    ingest = Ingest(shard.engine.identity, config.rules(), spool, feed.catch_up, readiness)
+    model = LocalModel(shard, Templates(config.templates), lambda: feed.lag)
     app = create_app(
         token=config.token.get_secret_value(),
         why_not_ready=readiness.why_not,
@@ -71,4 +72,4 @@ def _serve(config: Config, listener: socket, spool: Spool, shard: Shard) -> None
     readiness.hold(_REPLAYING)
     jobs = [replay, ingest.commit_posts, keep_maintained, *ingest.follow(config.log)]
     with closing(ingest):
-        run_server(app, listener, jobs, save_all)
+        run_server(app, listener, jobs, save_all, guest)

@@ -30,6 +30,7 @@ _M_MMAP_THRESHOLD = -3
 logger = logging.getLogger(__name__)
 
 Job = Callable[[], Coroutine[Any, Any, None]]
+Guest = Callable[[str], Coroutine[Any, Any, None]]  # a job that is a client of the server, and is given its URL
 
 
 class Readiness:
@@ -117,6 +118,12 @@ class _Connection(HttpToolsProtocol):
 
 
 class _Server(uvicorn.Server):
+    guests: Sequence[asyncio.Task[None]] = ()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await _cancel(self.guests)  # while they can still be answered
+        await super().shutdown(sockets)
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Unlike uvicorn's own, leaves the process alive after the server, to save its state."""
@@ -125,7 +132,9 @@ class _Server(uvicorn.Server):
         yield
 
 
-def run_server(app: ASGIApp, listener: socket.socket, jobs: Sequence[Job], finish: Job) -> None:
+def run_server(
+    app: ASGIApp, listener: socket.socket, jobs: Sequence[Job], finish: Job, guest: Guest | None = None
+) -> None:
     """Serves until a signal, and then runs `finish`. A job that raises ends the process with its error instead."""
     server = _Server(
         uvicorn.Config(
@@ -143,10 +152,12 @@ def run_server(app: ASGIApp, listener: socket.socket, jobs: Sequence[Job], finis
     logger.info("Listening on %s", url_of(*listener.getsockname()[:2]))
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # so that full collections do not walk everything that was imported
-    uvloop.run(_supervise(server, listener, jobs, finish))
+    uvloop.run(_supervise(server, listener, jobs, finish, guest))
 
 
-async def _supervise(server: _Server, listener: socket.socket, jobs: Sequence[Job], finish: Job) -> None:
+async def _supervise(
+    server: _Server, listener: socket.socket, jobs: Sequence[Job], finish: Job, guest: Guest | None
+) -> None:
     failures: list[BaseException] = []
 
     def stop_on_failure(task: asyncio.Task[None]) -> None:
@@ -154,14 +165,20 @@ async def _supervise(server: _Server, listener: socket.socket, jobs: Sequence[Jo
             failures.append(failure)
             server.should_exit = True
 
-    tasks = [asyncio.create_task(job()) for job in jobs]
+    if guest:
+        server.guests = [asyncio.create_task(guest(url_of(*listener.getsockname()[:2])))]
+    tasks = [*(asyncio.create_task(job()) for job in jobs), *server.guests]
     for task in tasks:
         task.add_done_callback(stop_on_failure)
     await server.serve([listener])
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+    await _cancel(tasks)
     if failures:
         raise failures[0]
     await finish()
     logger.info("Stopped")
+
+
+async def _cancel(tasks: Sequence[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
