@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 if TYPE_CHECKING:
     from foretrail.identity import Identity
     from foretrail.records import Batch
+    from foretrail.templates import Templates
     from foretrail_api.schemas import Sequences, SequencesQuery, Totals
 
 
@@ -44,6 +45,9 @@ class Model(Protocol):
 
     @property
     def identity(self) -> Identity: ...
+
+    @property
+    def templates(self) -> Templates: ...
 
     async def answer(self, visitor: int | None, trail: Sequence[str], k: int, model: str) -> Answer: ...
 

@@ -45,7 +45,7 @@ class PredictRoute:
             urls.append(given["page"])
         if any(len(url) > MAX_URL_LENGTH for url in urls):
             raise InputError(f"a page may have at most {MAX_URL_LENGTH} characters")
-        trail = [clean_page(url) for url in urls]
+        trail = [self._model.templates.apply(clean_page(url)) for url in urls]
         if len(trail) > 1 and trail[-1] == trail[-2]:
             trail.pop()
 

@@ -19,6 +19,7 @@ def report_routes(model: Model) -> APIRouter:
     )
     async def sequences(query: Annotated[SequencesQuery, Query()]) -> Sequences:
         """The most travelled paths of consecutive pages in a rolling window, or the steps before or after a page."""
+        query.before, query.after = (page and model.templates.apply(page) for page in (query.before, query.after))
         return await model.sequences(query)
 
     @router.get("/v1/stats", summary="Show totals", operation_id="stats")

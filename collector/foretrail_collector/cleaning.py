@@ -1,29 +1,29 @@
 """Turns raw requests into a clean batch. Logs, event files and HTTP all pass through here."""
 
 import re
-from collections.abc import Callable
-from itertools import repeat
-from typing import Any
+from typing import Literal
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from foretrail import records as flags
 from foretrail.identity import Identity
-from foretrail.pages import MAX_URL_LENGTH, clean_page, page_and_url
+from foretrail.pages import clean_page, page_and_url
 from foretrail.records import NO_TEXT, Batch, Kind, Records, blank_records
-from foretrail_collector.bots import judge_agent
-from foretrail_collector.columns import Requests, Rows, Texts
-from foretrail_collector.reasons import Reason, judge_url
+from foretrail.templates import Templates, is_template
+from foretrail_collector.authority import Authority
+from foretrail_collector.behaviour import screen
+from foretrail_collector.behaviour.memory import Memory
+from foretrail_collector.behaviour.signs import LOADED_ASSET, find_signs
+from foretrail_collector.columns import Requests, Rows, Texts, distinct_rows
+from foretrail_collector.hosts import BusiestHost, site_name, site_of_url
+from foretrail_collector.judging import Verdicts
+from foretrail_collector.reasons import Reason
 from foretrail_collector.referrers import Evidence, OwnHosts
+from foretrail_collector.rules import Rules
 
-MAX_SECONDS_AHEAD = 300
 TIERS = {"deep": flags.DEEP, "ordinary": flags.ORDINARY}
-
-_STATUS_REASONS = np.full(1000, Reason.ERROR, np.uint8)
-_STATUS_REASONS[100:300] = Reason.NO_PAGE  # an upgrade, an empty answer or a part of a file
-_STATUS_REASONS[300:400] = Reason.REDIRECT
-_STATUS_REASONS[[200, 201, 202, 203, 304]] = Reason.NONE
 
 _DROPPED = 255
 _KINDS = np.full(len(Reason), _DROPPED, np.uint8)
@@ -31,33 +31,81 @@ _KINDS[Reason.NONE] = Kind.VIEW
 _KINDS[[Reason.REDIRECT, Reason.ERROR]] = Kind.RESPONSE
 _KINDS[Reason.PREFETCH] = Kind.PREFETCH
 
-_PREFETCH = re.compile(r"prefetch|prerender|preview", re.IGNORECASE)
+
+class Knowledge(msgspec.Struct):
+    """What cleaning has learned of a site. Several files of one site may share it, and it is kept over a restart."""
+
+    referrers: dict[int, Evidence] = {}
+    hosts: dict[str, int] = {}
+    behaviour: Memory = msgspec.field(default_factory=Memory)
 
 
 class Cleaner:
-    """Keeps people's page views and the facts about pages, hashes visitors, masks secrets and counts the rest."""
+    """Keeps people's page views and the facts about pages, hashes visitors, masks secrets and counts the rest.
 
-    def __init__(self, identity: Identity, hosts: dict[int, Evidence] | None = None) -> None:
-        self._identity = identity
-        self.hosts = OwnHosts(identity, hosts)
+    An event file may be in any order, so behaviour is not judged there. A log's views may be held in `screen`.
+    """
+
+    def __init__(
+        self,
+        identity: Identity,
+        rules: Rules,
+        kind: Literal["log", "file", "posted"],
+        knowledge: Knowledge | None = None,
+        authority: Authority | None = None,
+    ) -> None:
+        knowledge = knowledge or Knowledge()
+        self._identity, self._rules, self._kind, self._authority = identity, rules, kind, authority
+        self._site_hosts = [site_name(host) for host in rules.site_hosts]
+        self._own_hosts = OwnHosts(identity, knowledge.referrers, self._site_hosts)
+        self._busiest_host = BusiestHost(knowledge.hosts)
+        self._templates = Templates(rules.templates)
+        overruled = [reason for reason, exemption in rules.overruled.items() if exemption.always]
+        self.screen = screen.Screen(knowledge.behaviour, overruled, is_log=kind == "log")
 
     def clean(self, requests: Requests, *, now: float) -> Batch:
         """The records keep the order of the requests."""
-        reasons, is_named = _judge(requests, now)
-        kinds = _KINDS[reasons]
+        verdicts, hosts = Verdicts(requests, self._rules, now), _hosts(requests)
+        self._leave_other_sites(verdicts, requests, hosts)
+        self._leave_other_sources(verdicts, requests)
+        kinds = _KINDS[verdicts.reasons]
         rows = (kinds != _DROPPED).nonzero()[0]
         records = blank_records(len(rows))
         records["kind"] = kinds[rows]
         records["time"] = np.minimum(requests.time[rows], now)
         records["status"] = requests.status[rows]
         records["bytes"] = requests.bytes[rows]
-        records["flags"] = _flags(requests, rows) | is_named[rows] * np.uint8(flags.NAMED)
+        records["flags"] = _flags(requests, rows) | verdicts.is_named[rows] * np.uint8(flags.NAMED)
         records["visitor"] = self._visitors(requests, rows)
         if requests.session:
             records["session"] = requests.session.take(rows).map(self._identity.session, np.uint64)
-        texts = self._fill_texts(records, requests, rows)
-        counts = enumerate(np.bincount(reasons).tolist())
-        return Batch(records, texts, {Reason(reason).label: count for reason, count in counts if reason and count})
+        texts = self._fill_texts(records, requests, rows, hosts)
+        counts = enumerate(np.bincount(verdicts.reasons).tolist())
+        batch = Batch(records, texts, {Reason(reason).label: count for reason, count in counts if reason and count})
+        if self._kind == "log" or (self._kind == "posted" and requests.user_agent):
+            return self.screen.sift(batch, self._doings(requests, verdicts, records, rows))
+        return batch
+
+    def _leave_other_sites(self, verdicts: Verdicts, requests: Requests, hosts: Texts | None) -> None:
+        if not hosts:
+            return
+        ours = self._site_hosts
+        # One absolute URL among paths is a request through a proxy, and says nothing of how many sites there are.
+        if not ours and self._kind != "posted" and (requests.host or all(hosts.values)):
+            ours = list(self._busiest_host.choose(hosts, verdicts.reasons == Reason.NONE))
+        if any(ours):
+            is_foreign = hosts.map(lambda host: host not in ("", *ours), bool)
+            rows = (is_foreign & (_KINDS[verdicts.reasons] != _DROPPED)).nonzero()[0]
+            before = verdicts.reasons[rows]
+            verdicts.give(rows, Reason.OTHER_HOST)
+            verdicts.reasons[rows] = np.where(verdicts.reasons[rows], Reason.OTHER_HOST, before)
+
+    def _leave_other_sources(self, verdicts: Verdicts, requests: Requests) -> None:
+        sources = Texts(["log"], np.zeros(len(requests), np.intp)) if self._kind == "log" else requests.source
+        for code, source in enumerate(sources.values if sources and self._authority else ()):
+            assert sources and self._authority
+            if source and len(rows := verdicts.open_rows((sources.codes == code) & ~verdicts.is_named)):
+                verdicts.give(rows[~self._authority.admits(source, requests.time[rows])], Reason.OTHER_SOURCE)
 
     def _visitors(self, requests: Requests, rows: Rows) -> NDArray[np.uint64]:
         visitor = self._identity.visitor
@@ -67,14 +115,13 @@ class Cleaner:
         if requests.session and len(left := (keys == 0).nonzero()[0]):
             keys[left] = requests.session.take(rows[left]).map(self._identity.session, np.uint64)
         if requests.ip and len(left := (keys == 0).nonzero()[0]):
-            rows = rows[left]
-            agents = requests.user_agent.at(rows) if requests.user_agent else repeat("")
-            clients = list(zip(requests.ip.at(rows), agents, strict=False))
-            hashed = {client: visitor(None, None, *client) for client in set(clients)}
-            keys[left] = np.fromiter(map(hashed.__getitem__, clients), np.uint64, len(clients))
+            client = self._rules.proxies.client
+            places, columns = distinct_rows([requests.ip, requests.forwarded, requests.user_agent], rows[left])
+            hashed = [visitor(None, None, client(ip, hops) if hops else ip, agent) for ip, hops, agent in columns]
+            keys[left] = np.array(hashed, np.uint64)[places]
         return keys
 
-    def _fill_texts(self, records: Records, requests: Requests, rows: Rows) -> list[str]:
+    def _fill_texts(self, records: Records, requests: Requests, rows: Rows, hosts: Texts | None) -> list[str]:
         places = {"": NO_TEXT}
 
         def place(text: str) -> int:
@@ -82,11 +129,16 @@ class Cleaner:
 
         is_named = records["flags"] & flags.NAMED != 0
         unnamed = (~is_named).nonzero()[0]
-        urls = requests.page.take(rows[unnamed])
-        cleaned = [page_and_url(url) for url in urls.values]
-        records["page"][unnamed] = np.array([place(page) for page, _ in cleaned], np.int32)[urls.codes]
-        fetched = [NO_TEXT if url == page else place(url) for page, url in cleaned]
-        records["url"][unnamed] = np.array(fetched, np.int32)[urls.codes]
+        codes, distinct = distinct_rows([requests.page, requests.template], rows[unnamed])
+        cleaned = [self._page_and_url(url, route) for url, route in distinct]
+        records["page"][unnamed] = np.array([place(page) for page, _ in cleaned], np.int32)[codes]
+        records["url"][unnamed] = np.array([NO_TEXT if url == page else place(url) for page, url in cleaned], np.int32)[
+            codes
+        ]
+        if self._templates:
+            records["flags"][unnamed] |= np.array(
+                [flags.TEMPLATE * is_template(page) for page, _ in cleaned], np.uint8
+            )[codes]
         if requests.name:
             names = requests.name.take(rows[is_named])
             records["page"][is_named] = names.map(lambda name: place(clean_page(name)), np.int32)
@@ -95,43 +147,69 @@ class Cleaner:
         views = ((records["kind"] == Kind.VIEW) & ~is_named).nonzero()[0]
         if requests.referrer and len(views):
             pages = Texts(list(places)[1:], records["page"]).at(views)
-            sources = self._sources(records["visitor"][views].tolist(), pages, requests, rows[views])
+            sources = self._sources(records["visitor"][views].tolist(), pages, requests, rows[views], hosts)
             records["referrer"][views] = [place(source) for source in sources]
         return list(places)[1:]
 
-    def _sources(self, visitors: list[int], pages: list[str], requests: Requests, rows: Rows) -> list[str]:
+    def _page_and_url(self, url: str, route: str) -> tuple[str, str]:
+        """A template keeps no URL, since its ids are what it is there to leave out."""
+        page, url = page_and_url(url)
+        if route or self._templates:
+            template = (self._templates.add(route) if route else None) or self._templates.apply(page)
+            if template != page:
+                return template, template
+        return page, url
+
+    def _sources(
+        self, visitors: list[int], pages: list[str], requests: Requests, rows: Rows, hosts: Texts | None
+    ) -> list[str]:
         assert requests.referrer
-        hosts = requests.page.take(rows).map(self.hosts.host, np.uint64).tolist()
+        own = hosts.take(rows).map(self._own_hosts.key, np.uint64).tolist() if hosts else [0] * len(rows)
         referrers = requests.referrer.take(rows)
-        distinct = [self.hosts.source(referrer) for referrer in referrers.values]
+        distinct = [(host, self._source(page)) for host, page in map(self._own_hosts.source, referrers.values)]
         sources = map(distinct.__getitem__, referrers.codes.tolist())
-        return self.hosts.sources(zip(visitors, hosts, pages, sources, strict=True))
+        return self._own_hosts.sources(zip(visitors, own, pages, sources, strict=True))
+
+    def _source(self, page: str) -> str:
+        """A page that does not count is no step's source either."""
+        rules = self._rules
+        return "" if (rules.include or rules.exclude) and rules.leaves_out(page) else self._templates.apply(page)
+
+    def _doings(self, requests: Requests, verdicts: Verdicts, records: Records, rows: Rows) -> screen.Doings:
+        is_doubted = ~requests.user.map(bool, bool) if requests.user else np.ones(len(requests), bool)
+        if self._kind == "posted" and requests.user_agent:
+            is_doubted &= requests.user_agent.map(bool, bool)
+        for reason in self._rules.overruled.keys() & screen.REASONS:
+            if not self._rules.overruled[reason].always:
+                is_doubted[rows[verdicts.is_exempt(rows, reason)]] = False
+        views = ((records["kind"] == Kind.VIEW) & is_doubted[rows]).nonzero()[0]
+        sign_rows, signs = find_signs(requests, verdicts.reasons)
+        sign_rows, signs = sign_rows[is_doubted[sign_rows]], signs[is_doubted[sign_rows]]
+        clients = self._visitors(requests, sign_rows)
+        assets = (signs == LOADED_ASSET).nonzero()[0]
+        needed = np.append(
+            (signs != LOADED_ASSET).nonzero()[0], assets[np.unique(clients[assets], return_index=True)[1]]
+        )
+        lines = np.append(rows[views], sign_rows[needed])
+        order = np.argsort(lines)
+        return screen.Doings(
+            client=np.append(records["visitor"][views], clients[needed])[order],
+            time=requests.time[lines[order]],
+            sign=np.append(np.zeros(len(views), np.uint8), signs[needed])[order],
+            row=np.append(views, np.full(len(needed), len(records)))[order],
+        )
 
 
-def _judge(requests: Requests, now: float) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
-    """Each request's first reason not to be a view, and whether it is a key event."""
-    reasons = (requests.time > now + MAX_SECONDS_AHEAD) * np.uint8(Reason.FUTURE_TIME)
-
-    def rule(column: Texts | None, judge: Callable[[str], Any], among: NDArray[np.bool_] | bool = True) -> None:
-        if column:
-            rows = ((reasons == 0) & among).nonzero()[0]
-            reasons[rows] = column.take(rows).map(judge, np.uint8)
-
-    nowhere = np.zeros(len(requests), bool)
-    is_prefetch = requests.purpose.map(_PREFETCH.search, bool) if requests.purpose else nowhere
-    is_named = nowhere
-    if requests.name:
-        # A key event counts whatever its method and URL, and a form that worked often answers with a redirect.
-        is_named = requests.name.map(str.strip, bool) & ~is_prefetch & (requests.status < 400)
-    is_page = ~is_named
-    rule(requests.user_agent, judge_agent)
-    rule(requests.method, lambda method: Reason.NONE if method.upper() in ("GET", "") else Reason.NOT_GET, is_page)
-    rule(requests.page, judge_url, is_page)
-    rule(requests.name, lambda name: Reason.URL_TOO_LONG if len(name) > MAX_URL_LENGTH else Reason.NONE, is_named)
-    rows = ((reasons == 0) & is_page).nonzero()[0]
-    reasons[rows] = _STATUS_REASONS[requests.status[rows]]
-    reasons[(reasons == 0) & is_prefetch] = Reason.PREFETCH
-    return reasons, is_named
+def _hosts(requests: Requests) -> Texts | None:
+    """Each request's site, where the source or an absolute URL names it."""
+    if requests.host:
+        named, name_of = requests.host, site_name
+    elif any(not url.startswith("/") for url in requests.page.values):
+        named, name_of = requests.page, site_of_url
+    else:
+        return None
+    distinct = Texts.of([name_of(value) for value in named.values])
+    return distinct and Texts(distinct.values, distinct.codes[named.codes])
 
 
 def _flags(requests: Requests, rows: Rows) -> NDArray[np.uint8]:

@@ -43,6 +43,16 @@ class Texts(NamedTuple):
         return [values[code] for code in self.codes[rows].tolist()]
 
 
+def distinct_rows(columns: Sequence[Texts | None], rows: Rows) -> tuple[NDArray[Any], list[tuple[str, ...]]]:
+    """Each row's place among the combinations of values that occur, and those. A missing column gives ""."""
+    combined = np.zeros(len(rows), np.int64)
+    for column in filter(None, columns):
+        combined = combined * len(column.values) + column.codes[rows]
+    _, firsts, places = np.unique(combined, return_index=True, return_inverse=True)
+    values = (column.at(rows[firsts]) if column else [""] * len(firsts) for column in columns)
+    return places, list(zip(*values, strict=True))
+
+
 @dataclass(kw_only=True)
 class Requests:
     """Readable requests, still raw. Each has a page and one of user, session and ip."""

@@ -1,17 +1,22 @@
 """Reads files at rest."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from math import inf
+from pathlib import Path
+
+import numpy as np
 
 from foretrail.errors import InputError
 from foretrail.identity import Identity
-from foretrail.records import Batch
-from foretrail_collector.cleaning import Cleaner
+from foretrail.records import LATEST_TIME, Batch
+from foretrail_collector.cleaning import Cleaner, Knowledge
 from foretrail_collector.ordering import LogSorter, Pile, in_time_order, merge
 from foretrail_collector.problems import Problems
+from foretrail_collector.rules import Rules
 from foretrail_collector.sources import Source, open_source
 
-__all__ = ["Problems", "read_files"]
+__all__ = ["Problems", "oldest_first", "read_files"]
 
 
 def read_files(
@@ -19,6 +24,7 @@ def read_files(
     identity: Identity,
     *,
     now: float,
+    rules: Rules = Rules(),
     problems: Problems | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Iterator[Batch]:
@@ -26,9 +32,9 @@ def read_files(
 
     Event files are sorted wholly and logs within 30 minutes. `progress` is told the fraction that is done.
     """
-    cleaner, problems = Cleaner(identity), problems or Problems()
+    knowledge, problems = Knowledge(), problems or Problems()
     with ExitStack() as stack:
-        sources = [stack.enter_context(closing(open_source(str(path)))) for path in paths]
+        sources = [stack.enter_context(closing(open_source(str(path), rules))) for path in paths]
         sizes = [source.status().st_size if source.is_regular else 0 for source in sources]
         done = [0.0] * len(sources)
 
@@ -38,7 +44,9 @@ def read_files(
                 progress(min(1.0, sum(done) / sum(sizes)))
 
         def pieces(source: Source) -> Iterator[Batch]:
+            cleaner = Cleaner(identity, rules, "log" if source.is_log else "file", knowledge)
             yield from source.read_all(cleaner, problems, now)
+            yield cleaner.screen.release(inf)
             source.refuse_if_unreadable()
 
         def ordered(number: int, source: Source) -> Iterator[Batch]:
@@ -71,3 +79,18 @@ def _sorted_log(pieces: Iterable[Batch]) -> Iterator[Batch]:
         if sorter.is_due:
             yield from sorter.release()
     yield from sorter.release(everything=True)
+
+
+def oldest_first(paths: Sequence[Path], rules: Rules) -> list[Path]:
+    """Files by the time at which they begin. Pipes, and files that say nothing of it, come last."""
+
+    def beginning(path: Path) -> float:
+        with suppress(InputError):
+            if path.is_file():
+                with closing(open_source(str(path), rules)) as source:
+                    batch = source.read(Cleaner(Identity(), rules, "file"), Problems(), LATEST_TIME)
+                    if batch:
+                        return float(np.median(batch.records["time"][:9]))
+        return inf
+
+    return sorted(paths, key=beginning) if len(paths) > 1 else list(paths)

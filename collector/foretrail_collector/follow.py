@@ -11,18 +11,22 @@ import os
 import time
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
+from math import inf
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from foretrail.errors import InputError, StorageError
 from foretrail.identity import Identity
-from foretrail.records import Batch
-from foretrail_collector.cleaning import Cleaner
+from foretrail.records import Batch, blank_records
+from foretrail_collector.authority import Authority
+from foretrail_collector.behaviour.screen import HOLD_SECONDS
+from foretrail_collector.cleaning import Cleaner, Knowledge
 from foretrail_collector.ordering import LogSorter, Pile, in_parts, in_time_order
 from foretrail_collector.problems import Problems
-from foretrail_collector.referrers import Evidence
 from foretrail_collector.rotation import rotated_copies, status_of
+from foretrail_collector.rules import Rules
 from foretrail_collector.sources import IDLE_SECONDS, STANDARD_INPUT, Mark, Source, TruncatedError, open_source
 from foretrail_collector.spool import Spool
 
@@ -30,7 +34,10 @@ POSITION_VERSION = 1
 
 _REOPENING_SECONDS = 0.25  # how long a server's other processes may go on writing to a renamed log
 
+_KNOWLEDGE, _KNOWLEDGE_SECONDS = "\nknowledge", 10
+
 logger = logging.getLogger(__name__)
+T = TypeVar("T")
 
 _Steps = Generator[bool, None, None]  # after each bounded step, whether there is more to do now
 
@@ -47,7 +54,7 @@ class _Position(msgspec.Struct):
     version: int = POSITION_VERSION
     mark: Mark = Mark()
     held: bytes = b""
-    hosts: dict[int, Evidence] = {}
+    doubted: bytes = b""  # views whose clients have yet to prove themselves
     unfinished: _Pass | None = None
     finished: tuple[int, int] | None = None  # the size and time of change of a file that is read only once
 
@@ -55,9 +62,16 @@ class _Position(msgspec.Struct):
 class Follower:
     """Plain logs are followed. Compressed and event files are read once, and again only for what is added to them."""
 
-    def __init__(self, path: str | Path, identity: Identity, spool: Spool, problems: Problems | None = None) -> None:
-        self.problems = problems or Problems()
-        self._reader = _Reader(Path(path), identity, spool, self.problems)
+    def __init__(
+        self,
+        path: str | Path,
+        identity: Identity,
+        spool: Spool,
+        rules: Rules = Rules(),
+        authority: Authority | None = None,
+    ) -> None:
+        self.problems = Problems()
+        self._reader = _Reader(Path(path), identity, spool, self.problems, rules, authority)
         self._steps: _Steps | None = None
         self._shown = len(self.problems.first)
 
@@ -78,13 +92,23 @@ class Follower:
 
 
 class _Reader:
-    def __init__(self, path: Path, identity: Identity, spool: Spool, problems: Problems) -> None:
+    def __init__(
+        self,
+        path: Path,
+        identity: Identity,
+        spool: Spool,
+        problems: Problems,
+        rules: Rules,
+        authority: Authority | None,
+    ) -> None:
+        self._rules, self._authority = rules, authority
         self._path, self._identity, self._spool, self._problems = path, identity, spool, problems
         self._key = str(path.parent.resolve() / path.name)  # the file itself may be a link that moves
-        self._position = _Position()
+        self._position, self._knowledge_due = _Position(), 0.0
         self._is_live = False  # the backlog has been read
 
     def follow(self) -> _Steps:
+        self._load_knowledge()
         while True:
             self._load()
             with suppress(TruncatedError):
@@ -121,17 +145,20 @@ class _Reader:
     def _find_marked(self) -> Source:
         """The file that the position is in, which may have been rotated since; or else the start of the log."""
         if str(self._path) == STANDARD_INPUT or not self._path.is_file():
-            return open_source(str(self._path))
+            return self._open(self._path)
         if source := self._resumed(self._path):
             return source
         for _, copy in reversed(rotated_copies(self._path)):
             with suppress(InputError):
                 if source := self._resumed(copy):
                     return source
-        return open_source(str(self._path))
+        return self._open(self._path)
+
+    def _open(self, path: Path) -> Source:
+        return open_source(str(path), self._rules)
 
     def _resumed(self, path: Path) -> Source | None:
-        source, is_there = open_source(str(path)), False
+        source, is_there = self._open(path), False
         try:
             is_there = source.resume(self._position.mark, self._identity)
         finally:
@@ -150,8 +177,8 @@ class _Reader:
         for changed, copy in rotated_copies(self._path):
             if changed > rotated.st_mtime_ns:
                 with suppress(InputError):
-                    return self._resumed(copy) or open_source(str(copy))
-        return open_source(str(self._path))
+                    return self._resumed(copy) or self._open(copy)
+        return self._open(self._path)
 
     def _read_log(self, source: Source) -> _Steps:
         """Returns once no more will be written to this file."""
@@ -163,7 +190,8 @@ class _Reader:
             if batch is None:
                 if is_first:
                     source.refuse_if_unreadable()
-                if source.offset != stored or len(self._sorter.held) or not source.can_grow:
+                settled = self._settle_doubts(source)
+                if settled or source.offset != stored or len(self._sorter.held) or not source.can_grow:
                     self._store(self._sorter.release(everything=True), source, is_done=True)
                 stored = source.offset
                 if is_closed or not source.offset:  # an empty file may yet turn out to be of another kind
@@ -183,6 +211,17 @@ class _Reader:
                     stored = source.offset
             yield True
 
+    def _settle_doubts(self, source: Source) -> bool:
+        """Once a log is quiet, the wall clock says which doubted clients have had their time."""
+        screen, now = self._cleaner.screen, time.time()
+        if source.can_grow and self._is_live and now - source.status().st_mtime < IDLE_SECONDS:
+            return False
+        now = now if source.can_grow else inf
+        if not (screen.held.records["time"] <= now - HOLD_SECONDS).any():
+            return False
+        self._sorter.add(screen.release(now))
+        return True
+
     def _has_moved_on(self, source: Source) -> bool:
         """Whether the server has begun to write a new file under the log's name, and has left this one."""
         current, own = status_of(self._path), source.status()
@@ -197,7 +236,8 @@ class _Reader:
         now = unfinished.now if unfinished else time.time()
         if unfinished:
             source.stop = unfinished.end.offset
-        pile, cleaner, status = Pile(), Cleaner(self._identity), source.status() if source.is_regular else None
+        pile, cleaner = Pile(), Cleaner(self._identity, self._rules, "file")
+        status = source.status() if source.is_regular else None
         while (batch := source.read(cleaner, self._problems, now)) is not None:
             pile.add(batch)
             yield True
@@ -220,23 +260,36 @@ class _Reader:
     def _store(self, batches: Sequence[Batch], source: Source, *, is_done: bool = False) -> None:
         position = None
         if source.is_regular:
-            held, hosts = self._sorter.held.encode(), self._cleaner.hosts.known()
-            position = _Position(mark=source.mark(self._identity), held=held, hosts=hosts)
+            held, doubted = self._sorter.held.encode(), self._cleaner.screen.held.encode()
+            position = _Position(mark=source.mark(self._identity), held=held, doubted=doubted)
             if is_done and not source.can_grow:
                 position.finished = source.status().st_size, source.status().st_mtime_ns
         self._save(batches, position)
 
     def _save(self, batches: Sequence[Batch], position: _Position | None) -> None:
-        self._spool.append(batches, (self._key, msgspec.msgpack.encode(position)) if position else None)
+        positions = [(self._key, msgspec.msgpack.encode(position))] if position else []
+        # It is large, and a live log is stored many times a second. A crash then forgets a little of its clients.
+        if position and (not self._is_live or time.monotonic() >= self._knowledge_due):
+            positions.append((self._key + _KNOWLEDGE, msgspec.msgpack.encode(self._knowledge)))
+            self._knowledge_due = time.monotonic() + _KNOWLEDGE_SECONDS
+        self._spool.append(batches, *positions)
         self._position = position or self._position
 
-    def _load(self) -> None:
-        stored = self._spool.position(self._key)
+    def _stored(self, key: str, kind: type[T]) -> T:
+        stored = self._spool.position(key)
         try:
-            self._position = msgspec.msgpack.decode(stored, type=_Position) if stored else _Position()
+            return msgspec.msgpack.decode(stored, type=kind) if stored else kind()
         except msgspec.DecodeError as error:
             raise StorageError(f"the stored position of {self._path} cannot be read: {error}") from error
+
+    def _load_knowledge(self) -> None:
+        self._knowledge, self._knowledge_due = self._stored(self._key + _KNOWLEDGE, Knowledge), 0.0
+        self._cleaner = Cleaner(self._identity, self._rules, "log", self._knowledge, self._authority)
+
+    def _load(self) -> None:
+        self._position = self._stored(self._key, _Position)
         if self._position.version > POSITION_VERSION:
             raise StorageError(f"the stored position of {self._path} was written by a newer release")
         self._sorter = LogSorter(Batch.decode(self._position.held) if self._position.held else None)
-        self._cleaner = Cleaner(self._identity, self._position.hosts)
+        doubted = self._position.doubted
+        self._cleaner.screen.held = Batch.decode(doubted) if doubted else Batch(blank_records(0), [])

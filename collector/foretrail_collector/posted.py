@@ -1,8 +1,10 @@
 """Reads the body of `POST /v1/events`."""
 
 import re
-import time
+import threading
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from functools import partial
 from operator import attrgetter
 from typing import Annotated, Literal
 
@@ -14,15 +16,19 @@ from foretrail.errors import EventError
 from foretrail.identity import Identity
 from foretrail.pages import MAX_URL_LENGTH
 from foretrail.records import Batch
+from foretrail_collector.authority import Authority
 from foretrail_collector.bots import is_listed
-from foretrail_collector.cleaning import MAX_SECONDS_AHEAD, Cleaner
+from foretrail_collector.cleaning import Cleaner
 from foretrail_collector.columns import OPTIONAL_TEXTS, Requests, Texts
+from foretrail_collector.judging import MAX_SECONDS_AHEAD
 from foretrail_collector.ordering import Pile
+from foretrail_collector.rules import Rules
 from foretrail_collector.times import parse_time
 
 MAX_EVENT_BYTES = 2**18
 
-_CHUNK_BYTES = 2**15  # under a millisecond of work
+_CHUNK_BYTES = 2**15  # decoding holds the GIL
+_CLEANED_AT_ONCE = 5000
 _BETWEEN_ELEMENTS = re.compile(rb"\}\s*(,)\s*\{")
 _CONTENT = re.compile(rb"(?:\xef\xbb\xbf)?\s*")
 _FIELD_IN_MESSAGE = re.compile(r" - at `\$\.(\w+)`|(?<=missing required field) `(\w+)`")
@@ -78,36 +84,37 @@ _Chunk = tuple[list[PostedEvent], Callable[[int], int]]
 class PostedEvents:
     """Cleans posted events. Any thread may call it, and none keeps the others waiting for long."""
 
-    def __init__(self, identity: Identity) -> None:
-        self._cleaner = Cleaner(identity)
+    def __init__(self, identity: Identity, rules: Rules = Rules(), authority: Authority | None = None) -> None:
+        self._cleaner = Cleaner(identity, rules, "posted", authority=authority)
+        self._cleaning = threading.Lock()
         is_listed("")  # loads the list now, and not during the first request
 
     def decode(self, body: bytes, *, now: float) -> Batch:
         """One batch in time order, from JSON Lines, a JSON array or one object. Any bad event raises EventError."""
         start = content.end() if (content := _CONTENT.match(body)) else 0
-        checked: list[Requests] = []
-        for events, line_of in (_array if body.startswith(b"[", start) else _lines)(body, start):
-            if checked:
-                _let_others_run()
-            if events:
-                checked.append(_as_requests(events, line_of, now))
-        if len(checked) == 1:
-            batch = self._cleaner.clean(checked[0], now=now)
-        else:
-            pile = Pile()
-            for requests in checked:
-                pile.add(self._cleaner.clean(requests, now=now))
-                _let_others_run()
-            batch = pile.joined()
+        events: list[PostedEvent] = []
+        firsts: list[int] = []
+        finders: list[Callable[[int], int]] = []
+        for chunk, finder in (_array if body.startswith(b"[", start) else _lines)(body, start):
+            firsts.append(len(events))
+            finders.append(finder)
+            events += chunk
+
+        def line_of(offset: int, index: int) -> int:
+            number = bisect_right(firsts, offset + index) - 1
+            return finders[number](offset + index - firsts[number])
+
+        offsets = range(0, len(events), _CLEANED_AT_ONCE)
+        checked = [_as_requests(events[at : at + _CLEANED_AT_ONCE], partial(line_of, at), now) for at in offsets]
+        parts = []
+        for requests in checked:
+            with self._cleaning:
+                parts.append(self._cleaner.clean(requests, now=now))
+        batch = parts[0] if len(parts) == 1 else Pile(parts).joined()
         times = batch.records["time"]
         if (times[1:] < times[:-1]).any():
             batch.records = batch.records.take(np.argsort(times, kind="stable"))
         return batch
-
-
-def _let_others_run() -> None:
-    """Python would make a waiting thread, such as the event loop's, wait 5 ms for its turn."""
-    time.sleep(0)
 
 
 def _lines(body: bytes, start: int) -> Iterator[_Chunk]:

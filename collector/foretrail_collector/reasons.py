@@ -8,7 +8,7 @@ from foretrail.pages import MAX_URL_LENGTH, split_origin
 
 
 class Reason(IntEnum):
-    """In the order in which they are tried. The names, in lower case, are the keys of a batch's `skipped`."""
+    """The names, in lower case, are the keys of a batch's `skipped`."""
 
     NONE = 0
     UNREADABLE = 1
@@ -23,6 +23,14 @@ class Reason(IntEnum):
     ERROR = 10
     NO_PAGE = 11
     PREFETCH = 12
+    FETCH = 13
+    EXCLUDED = 14
+    OTHER_HOST = 15
+    OTHER_SOURCE = 16
+    CRAWLER = 17
+    SCANNER = 18
+    MONITOR = 19
+    NO_ASSETS = 20
 
     @property
     def label(self) -> str:
@@ -30,6 +38,8 @@ class Reason(IntEnum):
 
 
 REASONS = tuple(reason.label for reason in Reason if reason)
+_UNUSABLE = Reason.NONE, Reason.UNREADABLE, Reason.URL_TOO_LONG
+OVERRULABLE = {reason.label: reason for reason in Reason if reason not in _UNUSABLE}
 
 _ASSET = re.compile(
     r"\.(?:css|[cm]?js|map|wasm|png|jpe?g|gif|webp|avif|svgz?|ico|cur|bmp|xbm|tiff?|heic|woff2?|[ot]tf|eot|swf|htc"

@@ -64,8 +64,8 @@ class Spool:
         """The bytes of the batches that are still here."""
         return self._size
 
-    def append(self, batches: Sequence[Batch], position: tuple[str, bytes] | None = None) -> int:
-        """Stores the batches and a source's position together or not at all. Returns the offset after the last."""
+    def append(self, batches: Sequence[Batch], *positions: tuple[str, bytes]) -> int:
+        """Stores the batches and sources' positions together or not at all. Returns the offset after the last."""
         with self._guarded():
             received = time.time()
             for offset, batch in enumerate(batches, self._end):
@@ -76,8 +76,7 @@ class Spool:
                 raise StorageError(f"the spool {self.path} is full: it may hold {self.max_bytes:,} bytes")
             with self._database:
                 self._database.executemany("INSERT INTO batches VALUES (?, ?)", enumerate(payloads, self._end))
-                if position is not None:
-                    self._database.execute("INSERT OR REPLACE INTO positions VALUES (?, ?)", position)
+                self._database.executemany("INSERT OR REPLACE INTO positions VALUES (?, ?)", positions)
             self._size = size
             self._end += len(payloads)
             return self._end

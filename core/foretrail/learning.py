@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foretrail.catalogue import Texts, count_arrival, key_of, note_view, page_at, register
-from foretrail.compiled import Struct, inline, kernel
+from foretrail.compiled import Struct, inline, long_kernel
 from foretrail.compiled.store import expect, expect_row
 from foretrail.model import Model
 from foretrail.pathlog import log_path
@@ -75,7 +75,7 @@ def learn_view(model: Model, record: Struct, texts: Texts, outcome: int) -> None
     count_contexts(model.own.contexts, keys, source, key, time)
 
 
-@kernel
+@long_kernel
 def learn_records(model: Model, records: Records, texts: Texts, sessions: NDArray[SESSION_NUMBER]) -> None:
     """Applies the records in order, and notes the number of each view's session."""
     for row in range(len(records)):

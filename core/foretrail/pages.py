@@ -11,7 +11,7 @@ _LONGEST_CACHED = 256
 _DEEPEST_NESTING = 3  # a URL in a parameter of a URL in a parameter...
 
 _ORIGIN = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://[^/?#]*")
-_TO_NORMALISE = re.compile(r"%[0-9A-Fa-f]{2}|[^A-Za-z0-9._~!$&'()*+,;=:@/?-]")
+_TO_NORMALISE = re.compile(r"%[0-9A-Fa-f]{2}|\{[A-Za-z_]{1,40}[0-9]?\}|[^A-Za-z0-9._~!$&'()*+,;=:@/?-]")
 _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _TRACKING = re.compile(
@@ -150,6 +150,8 @@ def _normalise(match: re.Match[str]) -> str:
     text = match[0]
     if len(text) == 1:
         return quote(text, safe="", errors="replace")
+    if text[0] == "{":  # a template's placeholder
+        return text
     character = chr(int(text[1:], 16))
     return character if _UNRESERVED.match(character) else text.upper()
 

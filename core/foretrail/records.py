@@ -33,6 +33,7 @@ NO_STORE = 8
 SETS_COOKIE = 16
 VARIES_BY_COOKIE = 32
 NAMED = 64  # `page` is the name of a key event, not a URL
+TEMPLATE = 128  # `page` is a route, such as /orders/{id}
 
 RECORD = np.dtype(
     [

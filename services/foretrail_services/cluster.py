@@ -6,6 +6,7 @@ from ipaddress import ip_address
 
 from foretrail.errors import InputError
 from foretrail.identity import Identity
+from foretrail.templates import Templates
 from foretrail_api.app import create_app
 from foretrail_api.internal import internal_routes
 from foretrail_services.config import Config
@@ -34,7 +35,11 @@ def run(config: Config, *, learns: bool) -> None:
         prepare_shared_folder(config.data, secret)
     with listen(config) as listener:
         warm_up(sharing=True)
-        readiness, others, model = Readiness(), peers.Peers(token), SiteModel(Identity(secret))
+        readiness, others, model = (
+            Readiness(),
+            peers.Peers(token),
+            SiteModel(Identity(secret), Templates(config.templates)),
+        )
         readiness.hold(_JOINING)
         if learns:
             readiness.hold(_CATCHING_UP)

@@ -29,7 +29,7 @@ def run(config: Config) -> None:
         settle_secret(folder, secret)
         with closing(Spool(folder / "spool.sqlite", config.spool_mb << 20)) as spool:
             readiness, publisher = Readiness(), Publisher(broker, fingerprint_of(secret), spool)
-            ingest = Ingest(Identity(secret), spool, publisher.deliver, readiness)
+            ingest = Ingest(Identity(secret), config.rules(), spool, publisher.deliver, readiness)
 
             def readings() -> Iterator[Metric]:
                 yield from ingest.readings()

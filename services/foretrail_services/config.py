@@ -17,6 +17,7 @@ from pydantic_settings import (
 
 from foretrail.errors import InputError
 from foretrail.settings import Settings
+from foretrail_collector.rules import PRIVATE_NETWORKS, Rules
 
 FILE = Path("foretrail.toml")
 _ADDRESS = re.compile(r"(?:(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|\[[0-9a-fA-F:]+\])(?::([0-9]{1,5}))?", re.ASCII)
@@ -24,6 +25,17 @@ _ADDRESS = re.compile(r"(?:(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|\[[0-9a-fA-F:]+\])(?
 
 def _listed(value: object) -> object:
     return [each.strip() for each in value.split(",")] if isinstance(value, str) else value
+
+
+_List = Annotated[list[str], NoDecode, BeforeValidator(_listed)]
+
+
+def _paired(value: object) -> object:
+    if not isinstance(pairs := _listed(value), list):
+        return value
+    if not all(isinstance(pair, str) and "=" in pair for pair in pairs):
+        raise ValueError("give each column as FIELD=NAME")
+    return dict(pair.split("=", 1) for pair in pairs)
 
 
 def _address(text: str) -> str:
@@ -43,6 +55,16 @@ class Config(BaseSettings):
     secret: SecretStr = SecretStr("")
     retention_days: float = Field(30, gt=0)
     snapshot_seconds: float = Field(60, gt=0)
+
+    log_format: str | None = None
+    columns: Annotated[dict[str, str], NoDecode, BeforeValidator(_paired)] = {}
+    site_hosts: _List = []
+    trusted_proxies: _List = list(PRIVATE_NETWORKS)
+    include: _List = []
+    exclude: _List = []
+    keep: _List = []
+    templates: _List = []
+    views_from: Literal["log", "middleware", "beacon"] | None = None
 
     kafka: Annotated[list[Annotated[str, AfterValidator(_address)]], NoDecode, BeforeValidator(_listed)] = []
     site: str = Field("foretrail", pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$")
@@ -80,7 +102,11 @@ class Config(BaseSettings):
         except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
             raise InputError(f"cannot read {FILE}: {error}") from None
         config.model_settings()  # refuses values out of range
+        config.rules()
         return config
+
+    def rules(self) -> Rules:
+        return Rules(**self.model_dump(include={field.name for field in fields(Rules)}))
 
     def model_settings(self) -> Settings:
         return Settings(**self.model_dump(include={field.name for field in fields(Settings)}))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from prometheus_client.core import Metric
@@ -14,16 +14,21 @@ from foretrail.errors import InputError, StorageError
 from foretrail.identity import Identity
 from foretrail.records import Batch
 from foretrail_api.metrics import gauge
-from foretrail_collector.follow import Follower
+from foretrail_collector.authority import Authority
 from foretrail_collector.posted import PostedEvent, PostedEvents
 from foretrail_collector.rotation import status_of
-from foretrail_collector.sources import STANDARD_INPUT
+from foretrail_collector.rules import Rules
 from foretrail_collector.spool import Spool
 from foretrail_services.server import Job, Readiness
+
+if TYPE_CHECKING:
+    from foretrail_collector.follow import Follower
 
 INLINE_BYTES = 8192  # a body that takes less time to decode than to hand to a thread and back
 AHEAD_BYTES = 128 << 20
 POLL_SECONDS = 0.1
+_READING = "reading the logs"
+_AUTHORITY = "who owns the views"
 
 Deliver = Callable[[int], Awaitable[None]]
 
@@ -31,16 +36,17 @@ Deliver = Callable[[int], Awaitable[None]]
 def check_logs(paths: Iterable[Path]) -> None:
     """Catches a mistyped name before the slow part of a start."""
     for path in paths:
-        if str(path) != STANDARD_INPUT and not status_of(path):
+        if str(path) != "-" and not status_of(path):
             raise InputError(f"the log {path} does not exist, or this user may not look in its folder")
 
 
 class Ingest:
     """`deliver` is awaited with the spool's end before any sender is answered, and as logs are read."""
 
-    def __init__(self, identity: Identity, spool: Spool, deliver: Deliver, readiness: Readiness) -> None:
+    def __init__(self, identity: Identity, rules: Rules, spool: Spool, deliver: Deliver, readiness: Readiness) -> None:
         self._identity, self._spool, self._deliver, self._readiness = identity, spool, deliver, readiness
-        self._posted = PostedEvents(identity)
+        self._rules, self._authority = rules, Authority(rules.views_from, spool.position(_AUTHORITY))
+        self._posted = PostedEvents(identity, rules, self._authority)
         self._decoder = ThreadPoolExecutor(1)  # more threads would only take the GIL from the event loop
         self._waiting: list[tuple[Batch, asyncio.Future[None]]] = []
         self._committing: list[tuple[Batch, asyncio.Future[None]]] = []
@@ -75,8 +81,11 @@ class Ingest:
                 await self._arrived.wait()
                 self._arrived.clear()
                 self._committing, self._waiting = self._waiting, []
+                batches, owners = [batch for batch, _ in self._committing], self._authority.to_save()
                 try:
-                    end = await asyncio.to_thread(self._spool.append, [batch for batch, _ in self._committing])
+                    end = await asyncio.to_thread(
+                        self._spool.append, batches, *[(_AUTHORITY, owners)] if owners else []
+                    )
                 except StorageError as error:
                     self._answer(str(error))
                 else:
@@ -98,15 +107,29 @@ class Ingest:
         self._committing = []
 
     def follow(self, paths: Iterable[Path]) -> list[Job]:
-        """A job for each log, which reads it and then follows it. The process is ready once all reach their end."""
-        distinct = {path.resolve(): path for path in paths}.values()
-        return [self._follow(path, f"reading log {number}") for number, path in enumerate(distinct, start=1)]
+        """A job that reads the logs, oldest first, and then follows them. The process is ready once they are read."""
+        if not (distinct := list({path.resolve(): path for path in paths}.values())):
+            return []
+        from foretrail_collector.files import oldest_first  # loads Polars
+        from foretrail_collector.follow import Follower
 
-    def _follow(self, path: Path, reading: str) -> Job:
-        follower = Follower(path, self._identity, self._spool)
-        self._followers.append(follower)
-        self._readiness.hold(reading)
+        self._readiness.hold(_READING)
 
+        async def job() -> None:
+            for path in await asyncio.to_thread(oldest_first, distinct, self._rules):
+                self._followers.append(Follower(path, self._identity, self._spool, self._rules, self._authority))
+                await self._catch_up(self._followers[-1])
+            self._readiness.release(_READING)
+            await asyncio.gather(*map(keep_up, self._followers))
+
+        async def keep_up(follower: Follower) -> None:
+            while True:
+                await asyncio.sleep(POLL_SECONDS)
+                await self._catch_up(follower)
+
+        return [job]
+
+    async def _catch_up(self, follower: "Follower") -> None:
         async def read_to_end() -> None:
             # An event file is in memory while it is sorted. Spooling ahead frees that before the model grows.
             delivered_size = self._spool.size
@@ -117,13 +140,7 @@ class Ingest:
                 delivered_size = min(delivered_size, self._spool.size)  # the spool is trimmed meanwhile
             await self._deliver(self._spool.end)
 
-        async def job() -> None:
-            while True:
-                await self._readiness.persist("a log cannot be stored", read_to_end)
-                self._readiness.release(reading)
-                await asyncio.sleep(POLL_SECONDS)
-
-        return job
+        await self._readiness.persist("a log cannot be stored", read_to_end)
 
     def close(self) -> None:
         """Call it after the event loop has ended, when no thread is reading."""

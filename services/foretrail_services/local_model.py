@@ -7,6 +7,7 @@ from dataclasses import asdict
 from prometheus_client.core import Metric
 
 from foretrail.sequences import Paths
+from foretrail.templates import Templates
 from foretrail_api.backend import Answer
 from foretrail_api.metrics import counter, gauge, model_readings
 from foretrail_api.schemas import CountedPath, Sequences, SequencesQuery, Totals
@@ -14,8 +15,8 @@ from foretrail_stream.shard import Progress, Shard
 
 
 class LocalModel:
-    def __init__(self, shard: Shard, lag: Callable[[], int]) -> None:
-        self.identity = shard.engine.identity
+    def __init__(self, shard: Shard, templates: Templates, lag: Callable[[], int]) -> None:
+        self.identity, self.templates = shard.engine.identity, templates
         self._shard, self._lag = shard, lag
         self._counting = asyncio.Lock()  # each count holds a copy of its window
 

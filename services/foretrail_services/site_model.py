@@ -12,6 +12,7 @@ from foretrail.engine import Answer
 from foretrail.errors import StorageError
 from foretrail.identity import Identity
 from foretrail.stats import Stats, add_up
+from foretrail.templates import Templates
 from foretrail_api.metrics import gauge, model_readings
 from foretrail_api.schemas import Sequences, SequencesQuery, Totals
 from foretrail_services.local_model import as_sequences, progress_readings
@@ -27,8 +28,8 @@ class _Parts(NamedTuple):
 
 
 class SiteModel:
-    def __init__(self, identity: Identity) -> None:
-        self.identity = identity
+    def __init__(self, identity: Identity, templates: Templates) -> None:
+        self.identity, self.templates = identity, templates
         self._attached: _Parts | None = None
 
     def attach(self, node: Node, board: Board, shards: Mapping[int, Shard]) -> None:

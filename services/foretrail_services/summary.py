@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypedDict
 import numpy as np
 
 from foretrail.records import Batch, Kind, blank_records
+from foretrail.settings import Settings
 
 if TYPE_CHECKING:
     from foretrail.sessions import SessionCounter
@@ -32,14 +33,14 @@ class Summary(TypedDict):
     top_pages: list[PageViews]
 
 
-def summarise(batches: Iterable[Batch], top: int) -> Summary:
+def summarise(batches: Iterable[Batch], top: int, settings: Settings) -> Summary:
     """Sessions are counted in a second thread, so that reading goes on while the compiled code loads."""
 
     @cache
     def counter() -> "SessionCounter":
         from foretrail.sessions import SessionCounter
 
-        return SessionCounter()
+        return SessionCounter(settings)
 
     def count_sessions(batch: Batch) -> None:
         counter().add(batch)

@@ -2,11 +2,12 @@
 
 import json
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from foretrail_services.commands.inputs import AsJson, Data, Files, read_with_progress
+from foretrail_services.commands.options import with_rule_flags
 
 if TYPE_CHECKING:
     from foretrail.evaluation import Score
@@ -22,6 +23,7 @@ _COLUMNS = {
 }
 
 
+@with_rule_flags
 def evaluate(
     files: Files = None,
     data: Data = None,
@@ -29,6 +31,7 @@ def evaluate(
     alpha: Annotated[float | None, Option(help="UPDM's daily decay of transitions.  [default: 0.95]")] = None,
     beta: Annotated[float | None, Option(help="UPDM's decay of a visitor's past sessions.  [default: 0.85]")] = None,
     order: Annotated[int | None, Option(help="How many of the last pages UPDM looks at.  [default: 1]")] = None,
+    **rules: Any,
 ) -> None:
     """Replay traffic and show how well each model predicts the next page.
 
@@ -40,8 +43,9 @@ def evaluate(
     from foretrail import evaluation
     from foretrail_services.config import Config
 
-    settings = Config.load(alpha=alpha, beta=beta, order=order).model_settings()
-    batches = list(read_with_progress(files, data))
+    config = Config.load(alpha=alpha, beta=beta, order=order, **rules)
+    settings = config.model_settings()
+    batches = list(read_with_progress(files, data, config))
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Preparing the models (up to half a minute, the first time)", total=None)

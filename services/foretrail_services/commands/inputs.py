@@ -1,5 +1,6 @@
 """The input of every command that takes files."""
 
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,7 @@ from foretrail.errors import InputError
 
 if TYPE_CHECKING:
     from foretrail.records import Batch
+    from foretrail_services.config import Config
 
 Files = Annotated[
     list[str] | None,
@@ -25,26 +27,26 @@ Data = Annotated[Path | None, typer.Option("--data", metavar="DIR", help="Read a
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
 
-def read_with_progress(files: Sequence[str] | None, data: Path | None = None) -> Iterator["Batch"]:
+def read_with_progress(files: Sequence[str] | None, data: Path | None, config: "Config") -> Iterator["Batch"]:
     """Clean batches in time order. Standard error gets the first unreadable lines and, on a terminal, a bar."""
     if bool(files) == (data is not None):
         raise InputError("give either files or --data DIR" + (", not both" if files else ""))
     if not sys.stderr.isatty():
-        return _read(files, data, None)
-    return _read_with_bar(files, data)
+        return _read(files, data, config, None)
+    return _read_with_bar(files, data, config)
 
 
-def _read_with_bar(files: Sequence[str] | None, data: Path | None) -> Iterator["Batch"]:
+def _read_with_bar(files: Sequence[str] | None, data: Path | None, config: "Config") -> Iterator["Batch"]:
     from rich.console import Console
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Reading", total=None)
-        yield from _read(files, data, lambda done: bar.update(task, total=1, completed=done))
+        yield from _read(files, data, config, lambda done: bar.update(task, total=1, completed=done))
 
 
 def _read(
-    files: Sequence[str] | None, data: Path | None, progress: Callable[[float], None] | None
+    files: Sequence[str] | None, data: Path | None, config: "Config", progress: Callable[[float], None] | None
 ) -> Iterator["Batch"]:
     if data is not None:
         from foretrail_stream.archive import read_archive
@@ -55,8 +57,11 @@ def _read(
     from foretrail.identity import Identity
     from foretrail_collector.files import Problems, read_files
 
+    logging.basicConfig(format="foretrail: %(message)s")
     problems = Problems()
-    yield from read_files(files or (), Identity(), now=time.time(), problems=problems, progress=progress)
+    yield from read_files(
+        files or (), Identity(), now=time.time(), rules=config.rules(), problems=problems, progress=progress
+    )
     for problem in problems.first:
         print(f"foretrail: skipped {problem}", file=sys.stderr)
     if more := problems.count - len(problems.first):

@@ -5,7 +5,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from foretrail_services.commands.options import Folder, Host, Kafka, Logs, Memory, Partitions, Port, Retention, Site
+from foretrail_services.commands.options import (
+    Folder,
+    Host,
+    Kafka,
+    Logs,
+    Memory,
+    Partitions,
+    Port,
+    Retention,
+    Site,
+    with_rule_flags,
+)
 
 if TYPE_CHECKING:
     from foretrail_services.config import Config
@@ -14,9 +25,10 @@ if TYPE_CHECKING:
 def _config(flags: dict[str, Any]) -> "Config":
     from foretrail_services.config import Config
 
-    return Config.load(**flags)
+    return Config.load(**flags.pop("rules", {}), **flags)
 
 
+@with_rule_flags
 def serve(
     log: Logs = None,
     data: Folder = None,
@@ -24,18 +36,20 @@ def serve(
     port: Port = None,
     retention_days: Retention = None,
     memory_mb: Memory = None,
+    **rules: Any,
 ) -> None:
     """Learn from logs and posted events, and serve predictions, in one process.
 
     Settings also come from FORETRAIL_* variables and foretrail.toml.
     """
-    config = _config(locals())
+    config = _config(dict(locals()))
 
     from foretrail_services.embedded import run
 
     run(config)
 
 
+@with_rule_flags
 def collect(
     kafka: Kafka = None,
     site: Site = None,
@@ -47,9 +61,10 @@ def collect(
     data: Folder = None,
     host: Host = None,
     port: Port = None,
+    **rules: Any,
 ) -> None:
     """Take logs and posted events, and publish them to Kafka. Needs FORETRAIL_SECRET."""
-    config = _config(locals())
+    config = _config(dict(locals()))
 
     from foretrail_services.collector import run
 
@@ -70,7 +85,7 @@ def worker(
     memory_mb: Memory = None,
 ) -> None:
     """Learn from some of Kafka's partitions, and serve the API. Workers share DIR and FORETRAIL_SECRET."""
-    config = _config(locals())
+    config = _config(dict(locals()))
 
     from foretrail_services.cluster import run
 
@@ -81,7 +96,7 @@ def api(
     kafka: Kafka = None, site: Site = None, partitions: Partitions = None, host: Host = None, port: Port = None
 ) -> None:
     """Serve the API beside Kafka's workers, without learning. Needs FORETRAIL_SECRET."""
-    config = _config(locals())
+    config = _config(dict(locals()))
 
     from foretrail_services.cluster import run
 

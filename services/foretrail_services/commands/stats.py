@@ -1,28 +1,31 @@
 """`foretrail stats`: what is in a file, and why the other lines were skipped."""
 
 import json
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from foretrail_services.commands.inputs import AsJson, Data, Files, read_with_progress
+from foretrail_services.commands.options import with_rule_flags
 
 if TYPE_CHECKING:
     from foretrail_services.summary import Summary
 
 
+@with_rule_flags
 def stats(
     files: Files = None,
     data: Data = None,
     top: Annotated[int, typer.Option(min=0, help="How many of the most viewed pages to list.")] = 10,
     as_json: AsJson = False,
+    **rules: Any,
 ) -> None:
     """Count the page views, visitors and sessions in files, and say why the other lines were skipped."""
-    batches = read_with_progress(files, data)
-
+    from foretrail_services.config import Config
     from foretrail_services.summary import summarise
 
-    summary = summarise(batches, top)
+    config = Config.load(**rules)
+    summary = summarise(read_with_progress(files, data, config), top, config.model_settings())
     typer.echo(json.dumps(summary) if as_json else _as_text(summary))
 
 
