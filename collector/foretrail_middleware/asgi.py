@@ -6,7 +6,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 
-from foretrail_middleware.recorder import SEEN, Exchange, Framework, Middleware, target_of, user_in_session
+from foretrail_middleware.beacon import MAX_BODY_BYTES
+from foretrail_middleware.recorder import OWN_PATHS, SEEN, Exchange, Framework, Middleware, target_of, user_in_session
 
 Scope = Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -33,6 +34,10 @@ class ForetrailMiddleware(Middleware):
             return await self.app(scope, receive, self._flushing(send) if scope["type"] == "lifespan" else send)
         scope[SEEN] = True
         recorder, exchange = self._recorder, _exchange(scope)
+        if self._options.beacon and scope["path"].endswith(OWN_PATHS):
+            path = scope["path"].removeprefix(scope.get("root_path", "").rstrip("/"))
+            if path in OWN_PATHS:
+                return await self._answer(exchange, path, receive, send)
         status = size = 0
         streaming: str | None = None  # the event, while its size is still being counted
 
@@ -63,6 +68,16 @@ class ForetrailMiddleware(Middleware):
         finally:
             if streaming:
                 recorder.record(streaming, status, size)
+
+    async def _answer(self, exchange: Exchange, path: str, receive: Receive, send: Send) -> None:
+        body, has_more = b"", True
+        while has_more and len(body) <= MAX_BODY_BYTES:
+            message = await receive()
+            body, has_more = body + message.get("body", b""), message.get("more_body", False)
+        reply = self._recorder.answer(exchange, path, body)
+        headers = [(name.encode(), value.encode()) for name, value in reply.headers]
+        await send({"type": "http.response.start", "status": reply.status, "headers": headers})
+        await send({"type": "http.response.body", "body": reply.body})
 
     def _read_start(self, exchange: Exchange, message: Message) -> Message:
         headers = message.get("headers") or ()
@@ -100,7 +115,8 @@ def _exchange(scope: Scope) -> Exchange:
         if name in _REQUEST_HEADERS:
             key, text = _REQUEST_HEADERS[name], value.decode("latin-1")
             environ[key] = f"{environ[key]}{'; ' if name == b'cookie' else ','}{text}" if key in environ else text
-    target = target_of(scope["path"], scope.get("query_string", b"").decode("latin-1"), "utf-8")
+    query, raw = scope.get("query_string") or b"", scope.get("raw_path") or b""
+    target = target_of(scope["path"], query.decode("latin-1"), "utf-8", raw.decode("latin-1"))
     return Exchange(scope, environ, scope["method"], scope.get("scheme", "http"), target)
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from json.encoder import encode_basestring_ascii as quoted
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
+from foretrail_middleware import beacon
 from foretrail_middleware.cookies import DEFAULT_NAME, SessionCookie, hashed
 from foretrail_middleware.options import Options, path_matcher
 from foretrail_middleware.proxies import Proxies
@@ -16,6 +17,8 @@ from foretrail_middleware.sender import Sender
 
 # In a scope or an environ: a middleware further out is recording this request.
 SEEN = "foretrail.seen"
+
+OWN_PATHS = (beacon.SCRIPT_PATH, beacon.BEACON_PATH)
 
 _MAX_TEXT = 4096  # the service's limit
 _MAX_HEADER = 1024
@@ -29,6 +32,12 @@ class Framework(NamedTuple):
 
     identify: Callable[[Any], tuple[object, object]]  # the user and the session's key
     template: Callable[[Any], str | None]
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: Sequence[tuple[str, str]]
+    body: bytes = b""
 
 
 class Exchange:
@@ -69,6 +78,27 @@ class Recorder:
         self._include, self._exclude = path_matcher(options.include), path_matcher(options.exclude)
         has_cookie = options.session_cookie or options.set_cookie
         self._cookie = SessionCookie(options.session_cookie or DEFAULT_NAME) if has_cookie else None
+        self._beacon = beacon.Beacon()
+
+    def answer(self, exchange: Exchange, path: str, body: bytes) -> Reply:
+        """With `beacon`, the response to one of OWN_PATHS."""
+        if path == beacon.SCRIPT_PATH:
+            if exchange.method not in ("GET", "HEAD"):
+                return Reply(405, [("allow", "GET, HEAD")])
+            return Reply(200, beacon.SCRIPT_HEADERS, beacon.SCRIPT if exchange.method == "GET" else b"")
+        status = 204
+        try:
+            environ = exchange.environ
+            headers = {key[5:].lower().replace("_", "-"): environ[key] for key in environ if key.startswith("HTTP_")}
+            status, event = self._beacon.receive(exchange.method, headers, body, self._client(exchange)[0])
+            if event:
+                exchange.scheme, _, rest = event["page"].partition("://")
+                host, _, target = rest.partition("/")
+                if fields := self._view(exchange, f"/{target}", event.get("referrer"), site=host):
+                    self.sender.put(f'{{{fields},"source":"beacon"}}')
+        except Exception:
+            self._fail()
+        return Reply(status, beacon.ANSWER_HEADERS)
 
     def new_cookie(self, exchange: Exchange) -> str | None:
         """With `set_cookie`, the Set-Cookie value for a page whose visitor has none yet."""
@@ -90,6 +120,8 @@ class Recorder:
             options = self.options
             name = self._ask("name", options.name, exchange.request) if options.name else None
             if options.beacon and not name:
+                # The page may have loaded a user whom the beacon's own request will not.
+                self._ask("identity", self._framework.identify, exchange.request)
                 return None
             get, headers = exchange.environ.get, exchange.headers
             fields = self._view(exchange, exchange.target, get("HTTP_REFERER"), is_named=bool(name))
@@ -121,13 +153,16 @@ class Recorder:
         if fields:
             self.sender.put(f'{{{fields},"status":{status:d},"bytes":{size}}}')
 
-    def _view(self, exchange: Exchange, target: str, referrer: str | None, *, is_named: bool = False) -> str | None:
+    def _view(
+        self, exchange: Exchange, target: str, referrer: str | None, *, is_named: bool = False, site: str = ""
+    ) -> str | None:
         """Who opened which page, when and from where."""
         options, request = self.options, exchange.request
         has_rules = self._include or self._exclude
         if (has_rules and not self._counts(target, is_named)) or (options.consent and not self._consents(exchange)):
             return None
-        address, host = self.client(exchange)
+        address, host = self._client(exchange)
+        host = site or host
         if not target.isascii():
             target = quote(target, _PRINTABLE, "latin-1", "replace")
         # Without a host in front, `//other.example/` would pass for a URL of that site.
@@ -150,7 +185,7 @@ class Recorder:
                 self.sender.warn("tier", "Foretrail's tier must be 'deep', 'ordinary' or None, not %.50r", tier)
         return fields
 
-    def client(self, exchange: Exchange) -> tuple[str, str]:
+    def _client(self, exchange: Exchange) -> tuple[str, str]:
         """The visitor's address and the site's host. Either is empty if it is not known."""
         environ = exchange.environ
         address, host = (environ.get("REMOTE_ADDR") or "")[:64], environ.get("HTTP_HOST", "")
@@ -227,7 +262,17 @@ def user_in_session(session: Any) -> object:
     return dict.get(session, "_user_id", dict.get(session, "user_id"))
 
 
-def target_of(path: str, query: str, encoding: str) -> str:
-    """Encodes a decoded path again, and adds the query."""
-    path = quote(path or "/", "/:@!$&'()*+,;=", encoding, "replace")
+def target_of(path: str, query: str, encoding: str, raw: str = "") -> str:
+    """Encodes a decoded path again, as the browser did if the server kept that as `raw`, and adds the query."""
+    if raw != path or "%" in raw:
+        raw = raw.partition("?")[0]
+        is_same = unquote(raw, encoding) == path
+        path = raw if is_same else quote(path, "/:@!$&'()*+,;=", encoding, "replace")
+    if not path.startswith("/"):
+        path = f"/{path}"
     return f"{path}?{query}" if query else path
+
+
+def raw_uri(environ: Mapping[str, Any]) -> str:
+    """WSGI has no name for it, so gunicorn has one and other servers another."""
+    return environ.get("RAW_URI") or environ.get("REQUEST_URI") or ""
