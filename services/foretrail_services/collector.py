@@ -10,6 +10,7 @@ from foretrail.identity import Identity
 from foretrail_api.app import create_app
 from foretrail_api.metrics import gauge
 from foretrail_collector.spool import Spool
+from foretrail_services.beacon import beacon_routes
 from foretrail_services.config import Config
 from foretrail_services.folder import fingerprint_of, hold_folder, settle_secret
 from foretrail_services.ingest import Ingest, check_logs
@@ -37,7 +38,11 @@ def run(config: Config) -> None:
                 yield gauge("kafka_connected", "Whether events are being published.", publisher.connected)
 
             app = create_app(
-                token=config.token.get_secret_value(), why_not_ready=readiness.why_not, readings=readings, intake=ingest
+                token=config.token.get_secret_value(),
+                why_not_ready=readiness.why_not,
+                readings=readings,
+                intake=ingest,
+                open_routes=beacon_routes(config, ingest),
             )
             if config.replay:
                 from foretrail_services.replay import prepare_replay  # loads Polars

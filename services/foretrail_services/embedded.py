@@ -8,6 +8,7 @@ from socket import socket
 from foretrail.templates import Templates
 from foretrail_api.app import create_app
 from foretrail_collector.spool import Spool
+from foretrail_services.beacon import beacon_routes
 from foretrail_services.config import Config
 from foretrail_services.folder import LOG_FILE, hold_folder, refuse_shared_folder, settle_secret
 from foretrail_services.ingest import Ingest, check_logs
@@ -47,6 +48,7 @@ def _serve(config: Config, listener: socket, spool: Spool, shard: Shard, guest: 
         readings=lambda: [*model.readings(), *ingest.readings()],
         intake=ingest,
         model=model,
+        open_routes=beacon_routes(config, ingest),
     )
 
     async def replay() -> None:
