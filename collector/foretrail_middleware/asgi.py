@@ -9,7 +9,8 @@ from typing import Any
 from foretrail_middleware.beacon import MAX_BODY_BYTES
 from foretrail_middleware.recorder import OWN_PATHS, SEEN, Exchange, Framework, Middleware, target_of, user_in_session
 
-Scope = Message = MutableMapping[str, Any]
+Scope = MutableMapping[str, Any]
+Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
