@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from foretrail.errors import ForetrailError
+from foretrail_services.commands.demo import demo
 from foretrail_services.commands.evaluate import evaluate
 from foretrail_services.commands.servers import api, collect, serve, worker
 from foretrail_services.commands.stats import stats
@@ -17,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (serve, stats, evaluate, collect, worker, api):
+for command in (demo, serve, stats, evaluate, collect, worker, api):
     app.command()(command)
 
 

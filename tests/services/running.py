@@ -28,8 +28,15 @@ def log_line(ip, seconds, page, status=200):
 
 class Service:
     def __init__(self, folder, *arguments, command=COMMAND, role="serve", data="data", **settings):
-        self.folder, self.data = folder, folder / data
-        self._command = [*command, role, "--port", "0", *(() if role == "api" else ("--data", self.data)), *arguments]
+        self.folder, self.data = folder, data and folder / data
+        self._command = [
+            *command,
+            role,
+            "--port",
+            "0",
+            *(("--data", self.data) if data and role != "api" else ()),
+            *arguments,
+        ]
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("FORETRAIL_")}
         self.environment |= {f"FORETRAIL_{name.upper()}": str(value) for name, value in settings.items()}
         self.process = None
@@ -52,10 +59,10 @@ class Service:
 
     def wait(self, ready=True):
         """Until a launched process listens and, if asked, is ready."""
-        self.url = self._while_alive(lambda: re.search(r"http://\S+:\d+(?=\n)", self.output))[0]
+        self.url = self.while_alive(lambda: re.search(r"http://\S+:\d+(?=\n)", self.output))[0]
         self.http.base_url = self.url
         if ready:
-            self._while_alive(lambda: self.http.get("/readyz").is_success)
+            self.while_alive(lambda: self.http.get("/readyz").is_success)
         return self
 
     def refusal(self):
@@ -91,7 +98,7 @@ class Service:
             self.kill()
         self.http.close()
 
-    def _while_alive(self, condition):
+    def while_alive(self, condition):
         def checked():
             assert self.process.poll() is None, self.output
             return condition()
