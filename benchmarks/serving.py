@@ -25,6 +25,7 @@ import polars as pl
 CONNECTIONS = 16
 EVENTS_PER_SECOND = 50_000
 EVENTS_PER_POST = 2000
+BULK_EVENTS_PER_POST = 5000
 SENDERS = 8
 PAUSE_MS = 6  # between a connection's questions, for a little over 2,000 a second
 
@@ -116,8 +117,8 @@ def finish_wrk(wrk: subprocess.Popen[str]) -> tuple[float, float]:
     return rate, p99
 
 
-def bodies_of(events: pl.DataFrame) -> list[bytes]:
-    return [chunk.write_ndjson().encode() for chunk in events.iter_slices(EVENTS_PER_POST)]
+def bodies_of(events: pl.DataFrame, size: int = EVENTS_PER_POST) -> list[bytes]:
+    return [chunk.write_ndjson().encode() for chunk in events.iter_slices(size)]
 
 
 def post_paced(server: Server, bodies: list[bytes], seconds: int) -> float:
@@ -135,6 +136,27 @@ def post_paced(server: Server, bodies: list[bytes], seconds: int) -> float:
     return sent / max(time.perf_counter() - began, seconds)
 
 
+def as_requests(news: pl.DataFrame) -> pl.DataFrame:
+    """The same views with the fields that a middleware sends, simulated from each user's number."""
+    number, url = pl.col("user").str.slice(1).cast(pl.Int64), "https://news.example" + pl.col("page")
+    return news.select(
+        "time",
+        page=url,
+        referrer=url.shift().over("user"),
+        ip=pl.format("10.{}.{}.{}", number // 65536, number // 256 % 256, number % 256),
+        user_agent=pl.format("Mozilla/5.0 (X11; Linux x86_64) Gecko/20100101 Firefox/{}.0", 100 + number % 40),
+        status=200,
+        bytes=20_000,
+    )
+
+
+def post_rate(server: Server, bodies: list[bytes]) -> float:
+    began = time.perf_counter()
+    with ThreadPoolExecutor(SENDERS) as senders:
+        answers = senders.map(lambda body: server.client.post("/v1/events", content=body), bodies)
+        return sum(answer.raise_for_status().json()["events"] for answer in answers) / (time.perf_counter() - began)
+
+
 def measure(news: pl.DataFrame, folder: Path, seconds: int, rounds: int) -> None:
     questions = news.sample(50_000, seed=1, shuffle=True).select("user", "page").iter_rows(named=True)
     (folder / "questions.txt").write_text("".join(f"/v1/predict?{urlencode(each)}\n" for each in questions))
@@ -144,6 +166,11 @@ def measure(news: pl.DataFrame, folder: Path, seconds: int, rounds: int) -> None
         pass
     with running(folder, *serve, "empty") as empty:
         print(f"ready when empty: {empty.seconds_to_ready:.2f} s (target: under 3)")
+
+    for name, events in (("time, user and page", news), ("a request's fields", as_requests(news))):
+        bodies = bodies_of(events, BULK_EVENTS_PER_POST)
+        with running(folder, *serve, f"bulk-{len(events.columns)}") as service:
+            print(f"posting {name}: {post_rate(service, bodies):,.0f} events/s (target: 200,000)")
 
     with running(folder, *serve, "news") as service:
         for body in bodies_of(news):

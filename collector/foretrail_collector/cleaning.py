@@ -111,7 +111,7 @@ class Cleaner:
         visitor = self._identity.visitor
         keys = np.zeros(len(rows), np.uint64)
         if requests.user:
-            keys = requests.user.take(rows).map(lambda user: visitor(user) if user else 0, np.uint64)
+            keys = requests.user.take(rows).map(self._identity.user, np.uint64)
         if requests.session and len(left := (keys == 0).nonzero()[0]):
             keys[left] = requests.session.take(rows[left]).map(self._identity.session, np.uint64)
         if requests.ip and len(left := (keys == 0).nonzero()[0]):
@@ -202,13 +202,10 @@ class Cleaner:
 
 def _hosts(requests: Requests) -> Texts | None:
     """Each request's site, where the source or an absolute URL names it."""
-    if requests.host:
-        named, name_of = requests.host, site_name
-    elif any(not url.startswith("/") for url in requests.page.values):
-        named, name_of = requests.page, site_of_url
-    else:
+    named = requests.host or requests.page
+    if not requests.host and all(url.startswith("/") for url in named.values):
         return None
-    distinct = Texts.of([name_of(value) for value in named.values])
+    distinct = Texts.of([site_name(value) if requests.host else site_of_url(value) for value in named.values])
     return distinct and Texts(distinct.values, distinct.codes[named.codes])
 
 

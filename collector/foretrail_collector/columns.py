@@ -1,7 +1,9 @@
 """Requests as columns: what every source produces, and what cleaning takes."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import count, repeat
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,24 +21,24 @@ class Texts(NamedTuple):
     @classmethod
     def of(cls, column: Sequence[Any]) -> "Texts | None":
         """Encodes Python values. Gives None if every one is missing."""
-        distinct = dict.fromkeys(column, 0)
-        values = ["" if value is None else str(value) for value in distinct]
-        if not any(values):
-            return None
-        places = dict(zip(distinct, range(len(distinct)), strict=True))
-        return cls(values, np.fromiter(map(places.__getitem__, column), np.int32, len(column)))
+        places: defaultdict[Any, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(places.__getitem__, column), np.int32, len(column))
+        values = [value if type(value) is str else "" if value is None else str(value) for value in places]
+        return cls(values, codes) if any(values) else None
 
     def take(self, rows: Rows) -> Self:
         """Just these rows, and just the values that they use."""
         codes = self.codes[rows]
         is_used = np.zeros(len(self.values), bool)
         is_used[codes] = True
+        if is_used.all():
+            return type(self)(self.values, codes)
         values = self.values
         return type(self)([values[code] for code in is_used.nonzero()[0].tolist()], (is_used.cumsum() - 1)[codes])
 
     def map(self, judge: Callable[[str], Any], dtype: DTypeLike) -> NDArray[Any]:
         """Each row's verdict, with one call for each distinct value."""
-        return np.array([judge(value) for value in self.values], dtype).take(self.codes)
+        return np.array(list(map(judge, self.values)), dtype).take(self.codes)
 
     def at(self, rows: Rows) -> list[str]:
         values = self.values
@@ -45,6 +47,9 @@ class Texts(NamedTuple):
 
 def distinct_rows(columns: Sequence[Texts | None], rows: Rows) -> tuple[NDArray[Any], list[tuple[str, ...]]]:
     """Each row's place among the combinations of values that occur, and those. A missing column gives ""."""
+    if columns[0] and not any(columns[1:]):
+        only = columns[0].take(rows)
+        return only.codes, list(zip(only.values, *(repeat("") for _ in columns[1:]), strict=False))
     combined = np.zeros(len(rows), np.int64)
     for column in filter(None, columns):
         combined = combined * len(column.values) + column.codes[rows]

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +17,14 @@ _MAX_HOSTS = 100
 logger = logging.getLogger(__name__)
 
 
-def site_name(host: str, /) -> str:
+@lru_cache(maxsize=1024)
+def site_name(host: str) -> str:
     """A host, or a URL's, whatever its letter case, port and `www.`."""
     host = split_origin(host)[0].partition("://")[2] or host
     return re.sub(r":\d*$", "", host.strip().lower().rpartition("@")[2]).removeprefix("www.").strip("-._/")
 
 
-def site_of_url(url: str, /) -> str:
+def site_of_url(url: str) -> str:
     return site_name(origin) if (origin := split_origin(url)[0]) else ""
 
 

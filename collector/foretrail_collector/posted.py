@@ -3,14 +3,15 @@
 import re
 import threading
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from operator import attrgetter
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 from msgspec import Meta
+from msgspec.structs import astuple
+from numpy.typing import NDArray
 
 from foretrail.errors import EventError
 from foretrail.identity import Identity
@@ -19,7 +20,7 @@ from foretrail.records import Batch
 from foretrail_collector.authority import Authority
 from foretrail_collector.bots import is_listed
 from foretrail_collector.cleaning import Cleaner
-from foretrail_collector.columns import OPTIONAL_TEXTS, Requests, Texts
+from foretrail_collector.columns import OPTIONAL_TEXTS, VISITOR_COLUMNS, Requests, Texts
 from foretrail_collector.judging import MAX_SECONDS_AHEAD
 from foretrail_collector.ordering import Pile
 from foretrail_collector.rules import Rules
@@ -194,26 +195,36 @@ def _event_error(error: Exception, line: int) -> EventError:
 
 
 def _as_requests(events: list[PostedEvent], line_of: Callable[[int], int], now: float) -> Requests:
-    def refuse(is_bad: list[bool], field: str, problem: str) -> None:
-        if True in is_bad:
-            raise EventError(problem, line=line_of(is_bad.index(True)), field=field)
+    def refuse(is_bad: NDArray[np.bool_], field: str, problem: str) -> None:
+        if is_bad.any():
+            raise EventError(problem, line=line_of(int(is_bad.argmax())), field=field)
 
-    nobody = [not (event.user or event.session or event.ip or 0 in (event.user, event.session)) for event in events]
+    def numbers(name: str, default: float, dtype: type[Any]) -> NDArray[Any]:
+        if name not in given:
+            return np.full(len(events), default, dtype)
+        return np.array([value or default for value in given[name]] if None in given[name] else given[name], dtype)
+
+    columns = zip(PostedEvent.__struct_fields__, zip(*map(astuple, events), strict=True), strict=True)
+    given = {name: column for name, column in columns if column.count(None) < len(column)}
+    texts = {name: Texts.of(given[name]) for name in (*OPTIONAL_TEXTS, "source") if name in given}
+    has_visitor = [column.map(bool, bool) for name in VISITOR_COLUMNS if (column := texts.get(name))]
+    nobody = ~np.logical_or.reduce([np.zeros(len(events), bool), *has_visitor])
     refuse(nobody, "user", "an event needs one of user, session or ip")
-    refuse([event.page.isspace() for event in events], "page", "a page cannot be blank")
-    stamps = [event.time for event in events]
-    times = np.array([now if at is None else parse_time(at) if isinstance(at, str) else at for at in stamps], float)
-    refuse((~(times >= 0)).tolist(), "time", "a time must be Unix seconds or ISO 8601, from 1970 on")
-    ahead = times > now + MAX_SECONDS_AHEAD
-    refuse(ahead.tolist(), "time", "the time is more than 5 minutes ahead (it must be in seconds, not milliseconds)")
-    pages = Texts.of([event.page for event in events])
+    pages = Texts.of(given["page"])
     assert pages
-    columns = ((name, list(map(attrgetter(name), events))) for name in (*OPTIONAL_TEXTS, "source"))
+    refuse(pages.map(str.isspace, bool), "page", "a page cannot be blank")
+    stamps: Sequence[Any] = given.get("time") or [now] * len(events)
+    if set(map(type, stamps)) != {float}:
+        stamps = [now if at is None else parse_time(at) if isinstance(at, str) else at for at in stamps]
+    times = np.array(stamps, float)
+    refuse(~(times >= 0), "time", "a time must be Unix seconds or ISO 8601, from 1970 on")
+    ahead = times > now + MAX_SECONDS_AHEAD
+    refuse(ahead, "time", "the time is more than 5 minutes ahead (it must be in seconds, not milliseconds)")
     return Requests(
         time=times,
-        status=np.array([event.status or 200 for event in events], np.uint16),
-        bytes=np.array([event.bytes or 0 for event in events], np.uint64),
-        sets_cookie=np.array([event.sets_cookie for event in events], bool),
+        status=numbers("status", 200, np.uint16),
+        bytes=numbers("bytes", 0, np.uint64),
+        sets_cookie=numbers("sets_cookie", False, bool),
         page=pages,
-        **{name: Texts.of(column) for name, column in columns if column.count(None) < len(column)},
+        **texts,
     )

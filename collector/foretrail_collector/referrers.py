@@ -1,6 +1,7 @@
 """Works out which referrers are pages of this site, when nothing names the site's host."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from zlib import crc32
 
 import msgspec
@@ -33,17 +34,17 @@ class OwnHosts:
     """A host is this site's when its referrers keep naming the page that the same visitor has just opened here.
 
     That takes two different pages, not counting those that any site has, and a fifth of the host's referrals,
-    so that a few forged headers do not make a search engine ours. Views are taken one by one, so the outcome
-    does not depend on how they were batched.
+    so that a few forged headers do not make a search engine ours.
     """
 
     def __init__(self, identity: Identity, known: dict[int, Evidence], given: Iterable[str]) -> None:
         self._identity = identity
         self._hosts = known  # by keyed hash, since a host can be an address
+        self.key = lru_cache(maxsize=1024)(self._key)
         self._given = {self.key(host) for host in given}
         self._last_pages: dict[int, str] = {}
 
-    def key(self, site: str) -> int:
+    def _key(self, site: str) -> int:
         return self._identity.key("host", site) if site else 0
 
     def source(self, referrer: str) -> tuple[int, str]:
@@ -59,17 +60,18 @@ class OwnHosts:
         """For each view's visitor, host, page and `source`, the referring page if it is ours, else ""."""
         found, last_pages = [], self._last_pages
         for visitor, own_host, page, (host, source) in views:
-            if host and host != own_host and host not in self._given:
-                matches = source != page and source == last_pages.get(visitor)
-                is_ours = not self._given and self._weigh(host, source if matches else "")
-                source = source if is_ours else ""
-            found.append(source)
-            if len(last_pages) >= _MAX_VISITORS:
-                last_pages.clear()
+            if host == own_host or host in self._given:
+                host = 0
+            elif host and not self._given:
+                self._weigh(host, source if source != page and source == last_pages.get(visitor) else "")
+            found.append((host, source))
             last_pages[visitor] = page
-        return found
+        if len(last_pages) >= _MAX_VISITORS:
+            last_pages.clear()
+        ours = {0, *(host for host in {host for host, _ in found} & self._hosts.keys() if self._hosts[host].is_ours)}
+        return [source if host in ours else "" for host, source in found]
 
-    def _weigh(self, host: int, matched_page: str) -> bool:
+    def _weigh(self, host: int, matched_page: str) -> None:
         if (evidence := self._hosts.get(host)) is None:
             if len(self._hosts) >= _MAX_HOSTS:
                 for other in sorted(self._hosts, key=lambda each: -self._hosts[each].matches)[_KEPT_HOSTS:]:
@@ -82,4 +84,3 @@ class OwnHosts:
                 checksum = crc32(matched_page.encode())
                 evidence.first_match = evidence.first_match or checksum
                 evidence.is_varied = checksum != evidence.first_match
-        return evidence.is_ours

@@ -25,12 +25,15 @@ class Identity:
     ) -> int:
         """The user id, else the session id, else the address with the user agent."""
         if user:
-            return self.key("user", user)
+            return self.user(user)
         if session:
             return self.session(session)
         if ip:
             return self.key("address", f"{ip}\n{user_agent or ''}")
         raise InputError("a visitor needs one of user, session or ip")
+
+    def user(self, user: str | None) -> int:
+        return self.key("user", user) if user else NOBODY
 
     def session(self, session: str | None) -> int:
         return self.key("session", session) if session else NOBODY

@@ -12,7 +12,7 @@ from foretrail_collector.spool import Spool
 from tests.collector.traffic import START, Request, as_body, as_log, pages_of, people, person, read_log, tally
 
 BOT = "203.0.113.9"
-LOGIN_FLOOD = [Request(900 + n, f"203.0.113.{n}", "/wp-login.php") for n in range(200)]
+LOGIN_FLOOD = [Request(900 + n, f"198.51.100.{n}", "/wp-login.php") for n in range(200)]
 POLITE_CRAWLER = [Request(2000, BOT, "/robots.txt"), *person(BOT, 2001, ["/x", "/y"])]
 CRAWLER_WITH_ASSETS = [
     request for n in range(50) for request in person("203.0.113.10", 2000 + 5 * n, [f"/archive/{n}"])

@@ -56,7 +56,7 @@ def test_a_log_is_sorted_and_every_other_line_has_a_reason(tmp_path):
 def test_only_this_sites_referrers_are_kept(tmp_path):
     referrers = ["https://search.example/", *(f"https://shop.example/p{n}" for n in range(3)), "https://b.example/p3"]
     (log := tmp_path / "a.log").write_text("".join(line(f"/p{n}", n, referrer=r) for n, r in enumerate(referrers)))
-    assert pages(read(log), "referrer") == [None, None, "/p1", "/p2", None]
+    assert pages(read(log), "referrer") == [None, "/p0", "/p1", "/p2", None]
 
 
 @pytest.mark.parametrize("kind", ["csv", "ndjson", "parquet"])

@@ -79,7 +79,7 @@ class Screen:
             self._find_fetches(pages[sources != 0], rows[sources != 0])
         # One wild time moves no median.
         now = float(np.median(doings.time[-9:])) if len(doings.time) else -np.inf
-        return self._finish(batch, now if self._is_log else np.inf)
+        return self._finish(batch, now)
 
     def release(self, now: float) -> Batch:
         """Settles the views whose clients have had their time to prove themselves."""
@@ -163,6 +163,8 @@ class Screen:
 
     def _take_recent(self, key: int, client: Client, time: float) -> list[int]:
         rows = self._waiting.pop(key, [])
+        if not rows or min(map(self._times.__getitem__, rows)) >= time - HOLD_SECONDS:
+            return rows
         if not (client.loads_assets or client.follows_links):
             self._verdicts.update({row: Reason.NO_ASSETS for row in rows if self._times[row] < time - HOLD_SECONDS})
         return [row for row in rows if self._times[row] >= time - HOLD_SECONDS]
@@ -174,10 +176,10 @@ class Screen:
     def _finish(self, batch: Batch, now: float) -> Batch:
         memory = self._memory
         misses_assets = self._is_log and memory.shows_assets and Reason.NO_ASSETS not in self._overruled
-        if sum(map(len, self._waiting.values())) > MAX_HELD:
+        if self._is_log and sum(map(len, self._waiting.values())) > MAX_HELD:
             times = sorted(self._times[row] for rows in self._waiting.values() for row in rows)
             now = max(now, times[-MAX_HELD] + HOLD_SECONDS)
-        for key, rows in self._waiting.items() if misses_assets or memory.shows_links else ():
+        for key, rows in self._waiting.items() if self._is_log and (misses_assets or memory.shows_links) else ():
             client = memory.clients.get(key) or Client()
             is_unproven = misses_assets and not (client.loads_assets or client.follows_links)
             if is_unproven or (memory.shows_links and client.jumps >= DOUBTFUL_JUMPS):
