@@ -5,13 +5,15 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-_COMPRESSED = (".gz", ".bz2", ".xz")
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
 
 def rotated_copies(path: Path) -> list[tuple[int, Path]]:
     """Files such as access.log.1, access.log-20240131.gz or access-2024-01-31.log, by time of change, oldest first."""
     stem, suffix, number = re.escape(path.stem), re.escape(path.suffix), r"[._-][0-9][0-9T._:-]*"
-    pattern = re.compile(rf"{stem}(?:{suffix}(?:{number}|\.old)|[.-][0-9][0-9T._:-]{{7,}}{suffix})(?:\.gz|\.bz2|\.xz)?")
+    dated = r"[.-][0-9][0-9T._:-]{7,}(?:-size|-time)?"  # Caddy adds why it rolled the file
+    packed = "|".join(map(re.escape, _COMPRESSED))
+    pattern = re.compile(rf"{stem}(?:{suffix}(?:{number}|\.old)|{dated}{suffix})(?:{packed})?")
     copies = []
     with suppress(OSError):
         names = {entry.name for entry in path.parent.iterdir()}

@@ -1,18 +1,15 @@
 """An open file of any kind, read a bounded piece at a time from a place that can be found again."""
 
-import bz2
-import gzip
-import lzma
 import os
+import select
 import stat
 import sys
 import time
-import zlib
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -27,7 +24,9 @@ from foretrail.records import Batch
 from foretrail_collector.cleaning import Cleaner
 from foretrail_collector.formats import recognise
 from foretrail_collector.formats.access_log import AccessLog
-from foretrail_collector.formats.event_table import parse_table, require_fields
+from foretrail_collector.formats.content import DAMAGED, Pipe, open_content, read_rest
+from foretrail_collector.formats.event_names import require_fields
+from foretrail_collector.formats.event_table import EventTable
 from foretrail_collector.formats.parsing import Parsed
 from foretrail_collector.problems import Problem, Problems
 from foretrail_collector.reasons import Reason
@@ -39,21 +38,12 @@ IDLE_SECONDS = 2.0
 
 _PARSERS = min(os.cpu_count() or 1, 4)
 _parsers = ThreadPoolExecutor(_PARSERS)
-_SAMPLE_BYTES = 2**16
 _FINGERPRINT_BYTES = 1024
 _PARQUET_ROWS = 2**17
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-_DECOMPRESSORS: dict[bytes, Callable[[BinaryIO], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
-_REFUSED = {
-    b"\x28\xb5\x2f\xfd": "it is compressed with zstd: use gzip, bzip2 or xz, or pipe it through zstdcat",
-    b"PK\x03\x04": "it is a zip archive or a spreadsheet: unpack it, or save it as CSV",
-    b"\xff\xfe": "it is UTF-16: save it as UTF-8",
-    b"\xfe\xff": "it is UTF-16: save it as UTF-8",
-}
+_TRICKLE_BYTES = 2**18  # a pipe that gives less in one wait has no backlog
+_RECENT_SECONDS = 60
+_ADVICE = "; give a log's own format with --log-format, or name an event file's columns with --column"
 
 
 class Mark(msgspec.Struct, frozen=True):
@@ -124,7 +114,7 @@ class Source(ABC):
 
     def refuse_if_unreadable(self) -> None:
         if (problem := self.first_problem) and not self.readable:
-            advice = "; an event file needs the fields time, user and page" if self.is_log else ""
+            advice = _ADVICE if self.is_log else ""
             raise InputError(f"{self.name} has no readable line (line {problem.line}: {problem.cause}{advice})")
 
     @abstractmethod
@@ -141,12 +131,14 @@ class Source(ABC):
 
 
 class TextSource(Source):
-    def __init__(self, name: str, file: BinaryIO, resources: ExitStack, content: BinaryIO, sample: bytes) -> None:
+    def __init__(
+        self, name: str, file: BinaryIO, resources: ExitStack, content: Any, sample: bytes, rules: Rules
+    ) -> None:
         super().__init__(name, file, resources)
-        self._content, self._unread = content, sample
+        self._content, self._unread, self._rules = content, sample, rules
         self._ends_lines_with_return = b"\n" not in sample and b"\r" in sample[:-1]
-        self._sample = self._as_text(sample)
-        self._format = recognise(self._sample)
+        known = recognise(self._as_text(sample), rules)
+        self._format, self._is_known = known or AccessLog(), bool(known)
         self.is_log = self._format.is_log
         self.can_grow = self.is_log and self.is_regular and content is file
         self._lines, self._is_mid_line = 0, False
@@ -164,10 +156,21 @@ class TextSource(Source):
         if self.mark(identity).opening != mark.opening:
             return False
         with _naming(self.name):
+            if self._format.has_memory:
+                self._recall(mark.offset)
             self._content.seek(mark.offset - length)
             self._ending, self._unread = self._content.read(length), b""
         self.offset, self._lines, self._is_mid_line = mark.offset, mark.lines, mark.is_mid_line
         return self.mark(identity) == mark
+
+    def _recall(self, end: int) -> None:
+        self._content.seek(0)
+        data, line = b"", 1
+        while added := self._content.read(min(self._format.block_bytes, end - self._content.tell())):
+            data += self._as_text(added)
+            cut = self._format.whole_lines(data)
+            self._format.recall(data[:cut], line)
+            data, line = data[cut:][-MAX_LINE_BYTES:], line + data.count(b"\n", 0, cut)
 
     def _still_holds(self, offset: int, text: bytes) -> bool:
         return os.pread(self._file.fileno(), len(text), offset) == text
@@ -175,30 +178,39 @@ class TextSource(Source):
     def _take(self, now: float, to_end: bool) -> Callable[[], Parsed] | None:
         wanted = self._format.block_bytes * self._blocks_a_piece
         added = self._content.read(wanted)
-        if self.can_grow and not (
-            self._still_holds(0, self._opening) and self._still_holds(self.offset - len(self._ending), self._ending)
-        ):
+        edges = (0, self._opening), (self.offset - len(self._ending), self._ending)
+        if self.can_grow and self.is_regular and not all(self._still_holds(*edge) for edge in edges):
             raise TruncatedError(f"{self.name} was truncated while it was being read")
         data = (self._unread + added)[: self.stop - self.offset]
         if self._ends_lines_with_return:
             data = data.replace(b"\r", b"\n")
-        is_last = len(added) < wanted
+        is_last = not self._content.is_open if isinstance(self._content, Pipe) else len(added) < wanted
         cut = len(data) if is_last and to_end else self._format.whole_lines(data)
         if len(data) - cut > MAX_LINE_BYTES or (not cut and data and self._is_whole_line(data)):
             cut = len(data)
         block, self._unread = data[:cut], data[cut:]
-        if not block:
+        if not block and (is_last or not to_end):
+            self._format.finish()
             return None
         first_line = self._lines + 1
         lines = block.partition(b"\n")[2] if self._is_mid_line else block.removeprefix(_BYTE_ORDER_MARK)
         first_line += self._is_mid_line
-        self._pass(block)
-        return partial(self._format.parse, lines, first_line, now)
+        if block:
+            self._pass(block)
+        if not self._is_known:
+            self._recognise_late(lines)
+        return self._format.parser(lines, first_line, now)
+
+    def _recognise_late(self, lines: bytes) -> None:
+        """A log may start with a server's messages, or with damage."""
+        with suppress(InputError):
+            if (known := recognise(lines[-(2**16) :], self._rules)) and known.is_log:
+                self._format, self._is_known = known, True
 
     def _is_whole_line(self, line: bytes) -> bool:
-        if not self.can_grow:
+        if not (self.can_grow and self.is_regular):
             return False
-        return AccessLog.is_complete(line, self._sample, is_idle=time.time() - self.status().st_mtime > IDLE_SECONDS)
+        return self._format.is_complete(line, is_idle=time.time() - self.status().st_mtime > IDLE_SECONDS)
 
     def _pass(self, block: bytes) -> None:
         self.offset += len(block)
@@ -214,14 +226,47 @@ class TextSource(Source):
         return sample.replace(b"\r", b"\n") if self._ends_lines_with_return else sample
 
 
+class PipeSource(TextSource):
+    """A log in a pipe grows like a followed file, until the writer closes it."""
+
+    def __init__(
+        self, name: str, file: BinaryIO, resources: ExitStack, content: Pipe, sample: bytes, rules: Rules
+    ) -> None:
+        patience = time.monotonic() + IDLE_SECONDS
+        while b"\n" not in sample and content.is_open and len(sample) < MAX_LINE_BYTES and time.monotonic() < patience:
+            sample += content.read(MAX_LINE_BYTES)
+        super().__init__(name, file, resources, content, sample, rules)
+        self.can_grow = self.is_log and content.is_open
+        self._has_caught_up = False
+
+    def read(self, cleaner: Cleaner, problems: Problems, now: float, *, to_end: bool = True) -> Batch | None:
+        """Without `to_end` it gives None whenever it has caught up, although a busy pipe is never empty for long."""
+        if self._has_caught_up and not to_end:
+            self._has_caught_up = False
+            return None
+        start = self.offset
+        batch = super().read(cleaner, problems, now, to_end=to_end or not start)
+        self.can_grow = self.can_grow and self._content.is_open
+        is_recent = batch is not None and len(batch) > 0 and batch.records["time"][-1] > now - _RECENT_SECONDS
+        self._has_caught_up = self.can_grow and (is_recent or 0 < self.offset - start < _TRICKLE_BYTES)
+        return batch
+
+    def refuse_if_unreadable(self) -> None:
+        if not self._content.is_open:  # until then, it may have given only a server's first messages
+            super().refuse_if_unreadable()
+
+
 class ParquetSource(Source):
     """Its offsets and lines are rows."""
 
-    def __init__(self, name: str, file: BinaryIO, resources: ExitStack, content: BinaryIO, sample: bytes) -> None:
+    def __init__(
+        self, name: str, file: BinaryIO, resources: ExitStack, content: Any, sample: bytes, rules: Rules
+    ) -> None:
         super().__init__(name, file, resources)
         is_on_disk = self.is_regular and content is file
-        table = pl.scan_parquet(Path(name).absolute() if is_on_disk else sample + content.read(), glob=False)
-        self._table = table.select(**require_fields(table.collect_schema().names()))
+        table = pl.scan_parquet(Path(name).absolute() if is_on_disk else sample + read_rest(content), glob=False)
+        self._table = table.select(**require_fields(table.collect_schema().names(), rules.columns))
+        self._events = EventTable()
         self._rows: int = table.select(pl.len()).collect().item()
         self._sample = sample
 
@@ -238,11 +283,12 @@ class ParquetSource(Source):
 
     def _take(self, now: float, to_end: bool) -> Callable[[], Parsed] | None:
         if self.offset >= self._rows:
+            self._events.finish()
             return None
         part = self._table.slice(self.offset, _PARQUET_ROWS).collect()
         lines = np.arange(len(part)) + self.offset + 1
         self.offset += _PARQUET_ROWS
-        return partial(parse_table, part.to_dict(), lines, now)
+        return partial(self._events.parse, part.to_dict(), lines, now)
 
 
 class TruncatedError(InputError):
@@ -253,18 +299,17 @@ def open_source(name: str, rules: Rules = Rules()) -> Source:
     """Tells compression and format from the content, not from the name. The caller closes it."""
     with _naming(name), ExitStack() as resources:
         file: Any = sys.stdin.buffer if name == STANDARD_INPUT else resources.enter_context(Path(name).open("rb"))
-        content = file
-        for magic, decompress in _DECOMPRESSORS.items():
-            if file.peek(len(magic)).startswith(magic):
-                content = resources.enter_context(decompress(file))
-        sample = content.read(_SAMPLE_BYTES)
-        for magic, cause in _REFUSED.items():
-            if sample.startswith(magic):
-                raise InputError(cause)
+        content, sample = open_content(file, resources)
+        kind = ParquetSource if sample.startswith(b"PAR1") else PipeSource if isinstance(content, Pipe) else TextSource
         owned = ExitStack()
-        source = (ParquetSource if sample.startswith(b"PAR1") else TextSource)(name, file, owned, content, sample)
+        source = kind(name, file, owned, content, sample, rules)
         owned.push(resources.pop_all())
         return source
+
+
+def is_silent(name: str) -> bool:
+    """Whether this is standard input with nothing in it yet, for which `open_source` would wait."""
+    return name == STANDARD_INPUT and not select.select([sys.stdin], [], [], 0)[0]
 
 
 @contextmanager
@@ -273,6 +318,6 @@ def _naming(name: str) -> Iterator[None]:
         yield
     except TruncatedError:
         raise
-    except (InputError, OSError, EOFError, zlib.error, lzma.LZMAError, pl.exceptions.PolarsError) as error:
+    except (InputError, OSError, pl.exceptions.PolarsError, *DAMAGED) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise InputError(f"cannot read {name}: {cause}") from error

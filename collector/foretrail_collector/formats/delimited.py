@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Mapping
 from itertools import zip_longest
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from foretrail_collector.formats.event_table import find_fields, parse_table, require_fields
-from foretrail_collector.formats.parsing import Format, Parsed, split_fields
+from foretrail_collector.formats.event_names import likeness, require_fields
+from foretrail_collector.formats.event_table import EventFile
+from foretrail_collector.formats.parsing import Parsed, split_fields
 
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 50
@@ -18,25 +20,26 @@ _MAX_LINES_IN_A_FIELD = 100
 _LONGEST_HEADER = 2**16
 
 
-class Delimited(Format):
-    is_log = False
-    block_bytes = 2**20
-
-    def __init__(self, separator: str, header: list[str], header_line: int) -> None:
+class Delimited(EventFile):
+    def __init__(
+        self, sample: bytes, columns: Mapping[str, str], separator: str, header: list[str], header_line: int
+    ) -> None:
+        super().__init__(sample)
         self._separator, self._width, self._header_line = separator, len(header), header_line
-        self._places = {field: header.index(name) for field, name in require_fields(header).items()}
+        self._places = {field: header.index(name) for field, name in require_fields(header, columns).items()}
 
     @classmethod
-    def from_header(cls, sample: bytes) -> "Delimited | None":
+    def from_header(cls, sample: bytes, columns: Mapping[str, str]) -> "Delimited | None":
         """Finds the row that names the most fields, at least two. It may stand below a title."""
         lines = sample[:_LONGEST_HEADER].decode(errors="replace").split("\n")[:_MAX_TITLE_LINES]
-        candidates = [
+        rows = [
             (separator, next(csv.reader([line.replace("\r", "")], delimiter=separator, skipinitialspace=True)), number)
             for number, line in enumerate(lines, 1)
             for separator in _SEPARATORS
+            if separator in line
         ]
-        best = max(candidates, key=lambda candidate: len(find_fields(candidate[1])))
-        return cls(*best) if len(find_fields(best[1])) >= 2 else None
+        headers = [(score, row) for row in rows if max(score := likeness(row[1], columns)) >= 2]
+        return cls(sample, columns, *max(headers, key=lambda header: header[0])[1]) if headers else None
 
     def whole_lines(self, data: bytes) -> int:
         """Does not cut inside quotes, unless they stay open for so long that the quote must be a stray one."""
@@ -55,12 +58,12 @@ class Delimited(Format):
         if b'"' in block:
             columns, lines, is_misquoted = self._split_quoted(block)
         else:
-            columns = split_fields(block, self._separator, self._width + 1)
+            columns = split_fields(block, self._separator, range(self._width + 1))
             lines, is_misquoted = np.arange(len(columns[0])), np.zeros(len(columns[0]), bool)
         is_too_wide = (columns[self._width].str.strip_chars().fill_null("") != "").to_numpy()
         faults = [(is_misquoted, "a quote is not closed"), (is_too_wide, "it has more fields than the header")]
         table = {field: columns[place] for field, place in self._places.items()}
-        return parse_table(table, lines + first_line, now, faults)
+        return self._table.parse(table, lines + first_line, now, faults)
 
     def _split_quoted(self, block: bytes) -> tuple[list[pl.Series], NDArray[Any], NDArray[np.bool_]]:
         """A stray quote costs its own line, and not those that follow."""

@@ -1,7 +1,7 @@
-"""Events as a table of named columns, which is what CSV, JSON Lines and Parquet all come to."""
+"""Events as a table of named columns, which is what CSV, JSON and Parquet all come to."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,68 +9,110 @@ import polars as pl
 from numpy.typing import NDArray
 
 from foretrail.errors import InputError
-from foretrail_collector.columns import OPTIONAL_TEXTS, VISITOR_COLUMNS, Requests
-from foretrail_collector.formats.parsing import Column, Parsed, sift
-from foretrail_collector.times import parse_time
+from foretrail_collector.columns import VISITOR_COLUMNS, Requests
+from foretrail_collector.formats.event_names import TEXT_FIELDS
+from foretrail_collector.formats.parsing import Column, Format, Parsed, sift
+from foretrail_collector.formats.time_column import read_times
+from foretrail_collector.times import EITHER_FIRST
 
-FIELDS = ("time", "page", "status", "bytes", "sets_cookie", *OPTIONAL_TEXTS)
-
-_OTHER_NAMES = {
-    "time": ("timestamp", "datetime", "ts"),
-    "page": ("url", "path"),
-    "user": ("userid",),
-    "session": ("sessionid",),
-    "ip": ("ipaddress",),
-    "referrer": ("referer",),
-}
 _MISSING = ["-", "NULL", "null", "\\N", "None", "NaN", "nan", "N/A", "#N/A"]
 _GROUPED_DIGITS = r"^[0-9]{1,3}(?:[.,'\s][0-9]{3})+(?:[.,]0{1,2})?$"
-_FIRST_MILLISECONDS = 1e11  # as seconds this is the year 5138, and as milliseconds 1973
-_BAD_TIME = "the time is not Unix seconds or a date such as 2024-01-31 13:45:00 (01/02/2024 reads two ways)"
+_BAD_TIME = "the time is not Unix seconds or a date such as 2024-01-31 13:45:00"
+_FIX = "save its dates with the year first, as in 2024-01-31"
+
+_Faults = Sequence[tuple[NDArray[np.bool_], str]]
 
 
-def find_fields(names: Iterable[str]) -> dict[str, str]:
-    """The column for each field, whatever its letter case and punctuation."""
-    plain = {re.sub(r"[\W_]", "", name.lower()): name for name in reversed(list(names))}
-    found = {}
-    for field in FIELDS:
-        spellings = [plain[name] for name in (field.replace("_", ""), *_OTHER_NAMES.get(field, ())) if name in plain]
-        if spellings:
-            found[field] = spellings[0]
-    return found
+class EventTable:
+    """Reads the parts of one table in order. Rows wait while no date has told whether the day or the month is first."""
+
+    def __init__(self) -> None:
+        self._day_first: bool | None = None
+        self._waiting: list[tuple[pl.DataFrame, NDArray[Any], _Faults]] = []
+        self._unsettled = ""
+
+    def parse(self, columns: Mapping[str, pl.Series], lines: NDArray[Any], now: float, faults: _Faults = ()) -> Parsed:
+        """`columns` has each field that is present. A row with no value and no fault is a blank line."""
+        table = _with_whole_times(dict(columns))
+        if "time" in table and table["time"].dtype == pl.String:
+            self._settle(table["time"], lines)
+        if self._unsettled or self._waiting:
+            self._waiting.append((pl.DataFrame(table), lines, faults))
+            if self._unsettled:
+                return _parse_rows({}, lines[:0], now, (), None)
+            tables, numbers, all_faults = zip(*self._waiting, strict=True)
+            table, lines = pl.concat(tables, how="diagonal").to_dict(), np.concatenate(numbers)
+            faults = [(np.concatenate([has for has, _ in same]), same[0][1]) for same in zip(*all_faults, strict=True)]
+            self._waiting = []
+        return _parse_rows(table, lines, now, faults, self._day_first)
+
+    def forget_rows(self) -> None:
+        self._waiting, self._unsettled = [], ""
+
+    def finish(self) -> None:
+        if self._unsettled:
+            raise InputError(f"{self._unsettled} reads two ways, and no other date tells day from month: {_FIX}")
+
+    def _settle(self, times: pl.Series, lines: NDArray[Any]) -> None:
+        if not len(rows := times.str.contains(rf"^\s*{EITHER_FIRST.pattern}").arg_true()):
+            return
+        dates = times.gather(rows).str.extract_groups(EITHER_FIRST.pattern).struct.unnest()
+        first, second = (dates.to_series(place).cast(pl.Int8, strict=False) for place in (0, 1))
+        orders = {self._day_first} - {None}
+        for day_first, day, month in ((True, first, second), (False, second, first)):
+            if (day.is_between(13, 31) & month.is_between(1, 12)).any():
+                orders.add(day_first)
+        if len(orders) > 1:
+            raise InputError(f"some of its dates have the day first and others the month: {_FIX}")
+        if orders:
+            self._day_first, self._unsettled = orders.pop(), ""
+        elif not self._unsettled and len(unclear := ((first != second) & (first <= 12) & (second <= 12)).arg_true()):
+            self._unsettled = f"the date {'/'.join(dates.row(unclear[0]))} on line {lines[rows[unclear[0]]]}"
 
 
-def require_fields(names: Sequence[str]) -> dict[str, str]:
-    """As `find_fields`, for a table that must hold events."""
-    fields = find_fields(names)
-    if "page" not in fields:
-        raise InputError("it has no column named page")
-    if fields.keys().isdisjoint(VISITOR_COLUMNS):
-        raise InputError("it has no column named user, session or ip")
-    if "time" not in fields:
-        for name in names:
-            if re.search(r"time|date|when|_at$", name.lower()):
-                raise InputError(f"it has no column named time: rename {name[:40]!r} if that holds the time")
-    return fields
+class EventFile(Format):
+    """An event file in text."""
+
+    is_log = False
+
+    def __init__(self, sample: bytes) -> None:
+        self._table = EventTable()
+        self.has_memory = bool(re.search(rb"(?<![\w/-])" + EITHER_FIRST.pattern.encode(), sample))
+
+    def recall(self, block: bytes, first_line: int) -> None:
+        self.parse(block, first_line, 0.0)
+        self._table.forget_rows()
+
+    def finish(self) -> None:
+        self._table.finish()
 
 
-def parse_table(
-    table: Mapping[str, pl.Series],
-    lines: NDArray[Any],
-    now: float,
-    faults: Sequence[tuple[NDArray[np.bool_], str]] = (),
+def _with_whole_times(table: dict[str, pl.Series]) -> dict[str, pl.Series]:
+    """The day and the time of day may be in two columns."""
+    if (date := table.pop("date", None)) is not None and table.setdefault("time", date) is not date:
+        clock = table["time"]
+        if clock.dtype in (pl.String, pl.Time):
+            clock = clock.cast(pl.String).str.strip_chars()
+            is_clock = clock.str.contains(r"^[0-9]{1,2}:[0-9]{2}").fill_null(False)
+            table["time"] = (date.cast(pl.String).str.strip_chars() + " " + clock).zip_with(is_clock, clock)
+    return table
+
+
+def _parse_rows(
+    table: Mapping[str, pl.Series], lines: NDArray[Any], now: float, faults: _Faults, day_first: bool | None
 ) -> Parsed:
-    """`table` has a column for each field that is present. A row with no value and no fault is a blank line."""
     nothing = pl.repeat(None, len(lines), dtype=pl.String, eager=True)
     columns = {field: _tidy(field, table[field]) for field in table if field != "time"}
     page = columns.get("page") or _tidy("page", nothing)
     is_given = {field: column.spread(column.distinct != "") for field, column in {**columns, "page": page}.items()}
-    times = _times(table["time"]) if "time" in table else np.full(len(lines), now)
+    times = read_times(table["time"], day_first=day_first) if "time" in table else np.full(len(lines), now)
     status, size = _numbers(columns.get("status"), 200, len(lines)), _numbers(columns.get("bytes"), 0, len(lines))
 
     is_filled = [*is_given.values(), *(has_fault for has_fault, _ in faults)]
     if "time" in table:
         is_filled.append(~np.isnan(times))
+        if table["time"].dtype == pl.String:
+            is_filled.append((table["time"].str.strip_chars().fill_null("") != "").to_numpy())
     nowhere = np.zeros(len(lines), bool)
     has_visitor = np.logical_or.reduce([is_given.get(field, nowhere) for field in VISITOR_COLUMNS])
     garbled = [
@@ -98,7 +140,7 @@ def parse_table(
         bytes=size[rows].astype(np.uint64),
         sets_cookie=cookie and cookie.spread(cookie.distinct.str.contains(r"^(?i:t|true|y|yes|1|1\.0)$"))[rows],
         page=page.texts(rows),
-        **{field: columns[field].texts(rows) for field in OPTIONAL_TEXTS if field in columns},
+        **{field: columns[field].texts(rows) for field in TEXT_FIELDS if field in columns},
     )
     return Parsed(requests, unreadable, examples)
 
@@ -119,16 +161,3 @@ def _numbers(column: Column | None, default: int, count: int) -> NDArray[np.floa
     ungrouped = text.str.replace(r"[.,]0{1,2}$", "").str.replace_all(r"[^0-9]", "")
     text = ungrouped.zip_with(text.str.contains(_GROUPED_DIGITS), text.str.replace(",", ".", literal=True))
     return column.spread(text.cast(pl.Float64, strict=False))
-
-
-def _times(values: pl.Series) -> NDArray[np.float64]:
-    """Unix seconds, or NaN."""
-    if values.dtype in (pl.Datetime, pl.Date):
-        return np.asarray(values.dt.epoch("us").to_numpy() / 1e6)
-    times = values.cast(pl.Float64, strict=False).to_numpy(writable=True)
-    if len(written := np.isnan(times).nonzero()[0]):
-        dates = Column.of(values.gather(written).cast(pl.String))
-        times[written] = np.array([parse_time(text) for text in dates.distinct.to_list()], float)[dates.codes]
-    for _ in ("milliseconds", "microseconds", "nanoseconds"):
-        times[times >= _FIRST_MILLISECONDS] /= 1000
-    return times

@@ -1,8 +1,11 @@
 """What every format gives, and the steps that they share."""
 
+import re
 import secrets
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -22,16 +25,33 @@ class Parsed(NamedTuple):
     examples: list[tuple[int, str]]
 
 
-class Format(Protocol):
-    is_log: bool  # nearly in time order, and may still be growing
-    block_bytes: int
+class Format(ABC):
+    is_log = True  # nearly in time order, and may still be growing
+    block_bytes = 2**20
+    has_memory = False  # earlier lines say how to read later ones, so they are shown to `recall` on resuming
 
     def whole_lines(self, data: bytes) -> int:
         """How many bytes at the start hold only whole lines."""
         return data.rfind(b"\n") + 1
 
+    def is_complete(self, line: bytes, *, is_idle: bool) -> bool:
+        """Whether a last line with no newline has every field that is read."""
+        return False
+
+    def parser(self, block: bytes, first_line: int, now: float) -> Callable[[], Parsed]:
+        """Is shown the blocks in order. For a log, what it returns may run later and in any thread."""
+        return partial(self.parse, block, first_line, now)
+
+    def recall(self, block: bytes, first_line: int) -> None:
+        """Is shown a block that was read before a restart."""
+        self.parser(block, first_line, 0.0)
+
+    def finish(self) -> None:  # noqa: B027
+        """Raises InputError if the end of the file has left lines that cannot be read."""
+
+    @abstractmethod
     def parse(self, block: bytes, first_line: int, now: float) -> Parsed:
-        """Blank lines are not counted at all."""
+        """Blank lines and headers are not counted at all."""
 
 
 class Column(NamedTuple):
@@ -41,8 +61,12 @@ class Column(NamedTuple):
     codes: NDArray[np.integer[Any]]
 
     @classmethod
-    def of(cls, column: pl.Series) -> "Column":
+    def of(cls, column: "pl.Series | Column") -> "Column":
+        if isinstance(column, Column):
+            return column
         column = column.fill_null("")
+        if len(column) and (column == column[0]).all():
+            return cls(column.head(1), np.zeros(len(column), np.intp))
         hashes, codes = np.unique(column.hash(_SEED).to_numpy(), return_inverse=True)
         examples = np.zeros(len(hashes), np.uint32)
         examples[codes] = np.arange(len(codes))
@@ -51,6 +75,10 @@ class Column(NamedTuple):
     def spread(self, for_each_value: pl.Series) -> NDArray[Any]:
         """Each row's entry of a series that was worked out from the distinct values."""
         return for_each_value.to_numpy().take(self.codes)
+
+    def derive(self, for_each_value: pl.Series) -> "Column":
+        """The same rows with other values, which need not be distinct."""
+        return Column(for_each_value.fill_null(""), self.codes)
 
     def texts(self, rows: Rows, for_each_value: pl.Series | None = None) -> Texts:
         if for_each_value is None:
@@ -71,13 +99,20 @@ def sift(
     return (~is_faulty & ~is_blank).nonzero()[0], len(faulty), examples
 
 
-def split_fields(block: bytes, separator: str, count: int) -> list[pl.Series]:
-    """The first fields of each line, blank lines included, with no regard for quoting. Empty fields are null."""
-    names = [str(number) for number in range(count)]
+def plain(name: str) -> str:
+    """A column's name without its letter case and punctuation."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def split_fields(block: bytes, separator: str, places: Iterable[int]) -> list[pl.Series]:
+    """The fields at these rising places in each line, blank or not, with no regard for quoting. Empty ones are null."""
+    places = list(places)
+    names = [str(number) for number in range(max(places[-1] + 1, 2))]
     return pl.read_csv(
         separator.join(names).encode() + b"\n" + block,
         separator=separator,
         quote_char=None,
+        columns=places,
         schema=dict.fromkeys(names, pl.String),
         truncate_ragged_lines=True,
         encoding="utf8-lossy",
