@@ -12,6 +12,8 @@ A server answers two paths, below its root path if it has one:
 (204, 'https://shop.example/a', '203.0.113.9', 'beacon')
 """
 
+from __future__ import annotations
+
 import json
 import re
 import threading

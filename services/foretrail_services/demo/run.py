@@ -49,8 +49,7 @@ def _claim(folder: Path) -> None:
 async def _keep_shop(config: Config, service_url: str) -> None:
     token, beacon = config.token.get_secret_value(), config.views_from == "beacon"
     async with ClientSession(service_url, headers={"authorization": f"Bearer {token}"} if token else {}) as service:
-        is_new = await _views_once_ready(service) == 0
-        views = simulate(time.time() - (HISTORY_DAYS * DAY if is_new else 0))
+        views = simulate(max(time.time() - HISTORY_DAYS * DAY, await _newest_view(service)))
         await post_history(service, views, source=str(config.views_from))
 
     shop = watched_shop(service_url, token=token or None, beacon=beacon)
@@ -67,14 +66,15 @@ async def _keep_shop(config: Config, service_url: str) -> None:
             await serving
 
 
-async def _views_once_ready(service: ClientSession) -> int:
+async def _newest_view(service: ClientSession) -> float:
+    """The time at which an earlier run left off, or zero."""
     while True:
         async with service.get("/readyz") as answer:
             if answer.ok:
                 break
         await asyncio.sleep(0.05)
     async with service.get("/v1/stats", raise_for_status=True) as answer:
-        return int((await answer.json())["views"])
+        return float((await answer.json())["as_of"] or 0)
 
 
 def _listen_beside(config: Config) -> socket.socket:
