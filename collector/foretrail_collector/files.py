@@ -45,6 +45,7 @@ def read_files(
 
         def pieces(source: Source) -> Iterator[Batch]:
             cleaner = Cleaner(identity, rules, "log" if source.is_log else "file", knowledge)
+            cleaner.screen.is_sampling = True
             yield from source.read_all(cleaner, problems, now)
             yield cleaner.screen.release(inf)
             source.refuse_if_unreadable()

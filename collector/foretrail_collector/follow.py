@@ -183,13 +183,16 @@ class _Reader:
     def _read_log(self, source: Source) -> _Steps:
         """Returns once no more will be written to this file."""
         is_first = self._position.mark == Mark() and not self._is_live
-        stored = source.offset
+        stored, screen = source.offset, self._cleaner.screen
+        screen.is_sampling = is_first
         while True:
             is_closed = not source.can_grow or self._has_moved_on(source)
             batch = source.read(self._cleaner, self._problems, time.time(), to_end=is_closed)
             if batch is None:
                 if is_first:
                     source.refuse_if_unreadable()
+                if screen.is_sampling:
+                    self._sorter.add(screen.release(-inf))
                 settled = self._settle_doubts(source)
                 if settled or source.offset != stored or len(self._sorter.held) or not source.can_grow:
                     self._store(self._sorter.release(everything=True), source, is_done=True)
@@ -204,9 +207,8 @@ class _Reader:
                 stored = source.offset
             else:
                 self._sorter.add(batch)
-                if is_first and not source.readable:
-                    continue  # nothing is stored of a file that may yet be refused
-                if self._sorter.is_due:
+                # Nothing is stored of a file that may yet be refused, or whose people are not yet known.
+                if not screen.is_sampling and self._sorter.is_due:
                     self._store(self._sorter.release(), source)
                     stored = source.offset
             yield True

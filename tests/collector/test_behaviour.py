@@ -93,3 +93,17 @@ def test_a_growing_log_with_restarts_gives_what_the_whole_file_does(tmp_path, mo
                 while follower.poll():
                     pass
         assert tally(Batch.decode(payload) for _, payload in spool.read(0, 1000)) == whole
+
+
+def test_a_flood_before_the_first_people_is_judged_whatever_the_size_of_the_pieces(tmp_path, monkeypatch):
+    early = [request._replace(second=request.second - 5000) for request in LOGIN_FLOOD]
+    monkeypatch.setattr("foretrail_collector.formats.access_log.AccessLog.block_bytes", 2000)
+    monkeypatch.setattr("foretrail_collector.formats.content._SAMPLE_BYTES", 2000)
+    assert tally(read_log(tmp_path, as_log([*early, *people()])))[0] == pages_of(people())
+    with (
+        closing(Spool(tmp_path / "spool")) as spool,
+        closing(Follower(tmp_path / "access.log", Identity(), spool)) as log,
+    ):
+        while log.poll():
+            pass
+        assert tally(Batch.decode(payload) for _, payload in spool.read(0, 1000))[0] == pages_of(people())

@@ -46,15 +46,19 @@ class Screen:
 
     def __init__(self, memory: Memory, overruled: Collection[Reason], *, is_log: bool) -> None:
         self.held = Batch(blank_records(0), [])
+        self.is_sampling = False
+        """Set at the start of a file. Everything is then held until its people are known, or until `release`."""
         self._memory, self._overruled, self._is_log = memory, overruled, is_log
         self._waiting: defaultdict[int, list[int]] = defaultdict(list)
         self._times: list[float] = []
         self._verdicts: dict[int, int] = {}
+        self._linked: list[tuple[NDArray[np.int64], NDArray[np.intp]]] = []  # the pages and rows that have a referrer
+        self._is_open = False  # the verdicts so far are on `held`, and not yet applied
 
     def sift(self, batch: Batch, doings: Doings) -> Batch:
         """The records that may go on, with any that were held. The others are counted or held."""
         first = len(self.held)
-        batch = self._begin(Pile([self.held, batch]).joined() if first else batch)
+        batch = self._begin(Pile([self.held, batch]).joined() if first or self.held.skipped else batch)
         checksums = np.array([*(crc32(text.encode(errors="replace")) or 1 for text in batch.texts), 0])
         rows = doings.row + first
         pages, sources = (checksums[np.append(batch.records[name], -1)[rows]] for name in ("page", "referrer"))
@@ -75,8 +79,10 @@ class Screen:
                 self._see_view(key, client, time, row, page, source)
             else:
                 self._see_sign(key, client, time, sign)
-        if self._memory.shows_links:
-            self._find_fetches(pages[sources != 0], rows[sources != 0])
+        self._linked.append((pages[sources != 0], rows[sources != 0]))
+        if self.is_sampling and not self._memory.shows_links and len(batch) < MAX_HELD:
+            self.held, self._is_open = batch, True
+            return Batch(blank_records(0), [])
         # One wild time moves no median.
         now = float(np.median(doings.time[-9:])) if len(doings.time) else -np.inf
         return self._finish(batch, now)
@@ -86,9 +92,11 @@ class Screen:
         return self._finish(self._begin(self.held), now)
 
     def _begin(self, batch: Batch) -> Batch:
-        self._times, self._verdicts, self._waiting = batch.records["time"].tolist(), {}, defaultdict(list)
-        for row, key in enumerate(self.held.records["visitor"].tolist()):
-            self._waiting[key].append(row)
+        self._times = batch.records["time"].tolist()
+        if not self._is_open:
+            self._verdicts, self._waiting, self._linked = {}, defaultdict(list), []
+            for row, key in enumerate(self.held.records["visitor"].tolist()):
+                self._waiting[key].append(row)
         return batch
 
     def _see_sign(self, key: int, client: Client, time: float, sign: int) -> None:
@@ -174,7 +182,9 @@ class Screen:
             self._verdicts.update(dict.fromkeys(rows[np.isin(pages, fetched)].tolist(), Reason.FETCH))
 
     def _finish(self, batch: Batch, now: float) -> Batch:
-        memory = self._memory
+        memory, self.is_sampling, self._is_open = self._memory, False, False
+        for pages, linked in self._linked if memory.shows_links else ():
+            self._find_fetches(pages, linked)
         misses_assets = self._is_log and memory.shows_assets and Reason.NO_ASSETS not in self._overruled
         if self._is_log and sum(map(len, self._waiting.values())) > MAX_HELD:
             times = sorted(self._times[row] for rows in self._waiting.values() for row in rows)
