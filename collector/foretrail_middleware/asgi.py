@@ -4,102 +4,84 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, MutableMapping
+from time import time
 from typing import Any
 
 from foretrail_middleware.beacon import MAX_BODY_BYTES
-from foretrail_middleware.recorder import OWN_PATHS, SEEN, Exchange, Framework, Middleware, target_of, user_in_session
+from foretrail_middleware.events import REQUEST_HEADERS, Request, Told, target_of
+from foretrail_middleware.recorder import OWN_PATHS, SEEN, Framework, Middleware, user_in_session
 
 Scope = MutableMapping[str, Any]
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
-_REQUEST_HEADERS = {
-    name.encode(): "HTTP_" + name.upper().replace("-", "_")
-    for name in (
-        *("host", "user-agent", "referer", "cookie", "x-forwarded-for", "x-forwarded-host"),
-        *("sec-fetch-dest", "sec-fetch-site", "origin", "sec-purpose", "purpose", "x-purpose", "x-moz"),
-    )
-}
+_HEADERS = tuple(name.encode() for name in REQUEST_HEADERS)
+_NOTED = ("method", "scheme", "path", "raw_path", "query_string", "root_path", "app_root_path", "client", "headers")
 
 
 class ForetrailMiddleware(Middleware):
     """`app.add_middleware(ForetrailMiddleware, url=..., token=...)`, or wrap any ASGI application in it."""
 
     def __init__(self, app: Callable[..., Awaitable[None]], url: str | None = None, **options: Any) -> None:
-        super().__init__(Framework(_identify, _template), {"url": url, **options})
+        super().__init__(Framework(_read, _identify, _template), {"url": url, **options})
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or SEEN in scope:
             return await self.app(scope, receive, self._flushing(send) if scope["type"] == "lifespan" else send)
         scope[SEEN] = True
-        recorder, exchange = self._recorder, _exchange(scope)
         if self._options.beacon and scope["path"].endswith(OWN_PATHS):
             path = scope["path"].removeprefix(scope.get("root_path", "").rstrip("/"))
             if path in OWN_PATHS:
-                return await self._answer(exchange, path, receive, send)
-        status = size = 0
-        streaming: str | None = None  # the event, while its size is still being counted
+                return await self._answer(scope, path, receive, send)
+        started, status, size = time(), 0, 0
+        headers: Any = ()
+        told: Told | None = None  # from the response's start until it is recorded
 
         async def watching(message: Message) -> None:
-            nonlocal status, size, streaming
+            nonlocal status, size, headers, told
             if message["type"] == "http.response.start":
-                status = message["status"]
-                message = self._read_start(exchange, message)
+                status, headers, cookie = message["status"], message.get("headers", ()), None
+                if type(headers) is not list:  # an iterator can be read only once
+                    headers = message["headers"] = list(headers)
+                if self._options.set_cookie and (cookie := self._new_cookie(scope, [*map(scope.get, _NOTED)], headers)):
+                    message = {**message, "headers": [*headers, (b"set-cookie", cookie.encode())]}
                 await send(message)
-                streaming, length = self._describe(exchange), exchange.length
-                if length is not None:
-                    recorder.record(streaming, status, length)
-                    streaming = None
+                told = self._tell(scope, cookie)
                 return
             await send(message)
-            if streaming:
-                size += len(message.get("body") or b"")
-                if not message.get("more_body"):
-                    recorder.record(streaming, status, size)
-                    streaming = None
+            if told and "body" in message:
+                size += len(message["body"])
+                if not message.get("more_body"):  # not later, since background tasks run before the app returns
+                    self._sender.put((started, [*map(scope.get, _NOTED)], told, status, headers, size))
+                    told = None
 
         try:
             return await self.app(scope, receive, watching)
         except Exception:
             if not status:
-                status, streaming = 500, self._describe(exchange)
+                status, told = 500, self._tell(scope)
             raise
         finally:
-            if streaming:
-                recorder.record(streaming, status, size)
+            if told:
+                self._sender.put((started, [*map(scope.get, _NOTED)], told, status, headers, size))
 
-    async def _answer(self, exchange: Exchange, path: str, receive: Receive, send: Send) -> None:
+    async def _answer(self, scope: Scope, path: str, receive: Receive, send: Send) -> None:
         body, has_more = b"", True
         while has_more and len(body) <= MAX_BODY_BYTES:
             message = await receive()
             body, has_more = body + message.get("body", b""), message.get("more_body", False)
-        reply = self._recorder.answer(exchange, path, body)
+        sent = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        reply = self._reply(scope, [*map(scope.get, _NOTED)], path, sent, body)
         headers = [(name.encode(), value.encode()) for name, value in reply.headers]
         await send({"type": "http.response.start", "status": reply.status, "headers": headers})
         await send({"type": "http.response.body", "body": reply.body})
 
-    def _read_start(self, exchange: Exchange, message: Message) -> Message:
-        headers = message.get("headers") or ()
-        if not isinstance(headers, (list, tuple)):  # an iterator can be read only once
-            headers = message["headers"] = list(headers)
-        exchange.read_headers([(str(name, "latin-1"), str(value, "latin-1")) for name, value in headers])
-        if self._options.set_cookie and (cookie := self._recorder.new_cookie(exchange)):
-            return {**message, "headers": [*headers, (b"set-cookie", cookie.encode())]}
-        return message
-
-    def _describe(self, exchange: Exchange) -> str | None:
-        # FastAPI sets its root path only once it is called. Some servers put it in the path, and some do not.
-        root = _root(exchange.request)
-        if root and not _is_under(exchange.request["path"], root):
-            exchange.target = target_of(root, "", "utf-8") + exchange.target
-        return self._recorder.describe(exchange)
-
     def _flushing(self, send: Send) -> Send:
         async def flushing(message: Message) -> None:
             if message["type"].startswith("lifespan.shutdown."):
-                flush = self._recorder.sender.flush_at_exit
+                flush = self._sender.flush_at_exit
                 try:
                     await asyncio.get_running_loop().run_in_executor(None, flush)
                 except RuntimeError:  # Trio, not asyncio
@@ -109,26 +91,25 @@ class ForetrailMiddleware(Middleware):
         return flushing
 
 
-def _exchange(scope: Scope) -> Exchange:
-    client = scope.get("client")
-    environ = {"REMOTE_ADDR": client[0] if client else ""}
-    for name, value in scope.get("headers", ()):
-        if name in _REQUEST_HEADERS:
-            key, text = _REQUEST_HEADERS[name], value.decode("latin-1")
-            environ[key] = f"{environ[key]}{'; ' if name == b'cookie' else ','}{text}" if key in environ else text
-    query, raw = scope.get("query_string") or b"", scope.get("raw_path") or b""
-    target = target_of(scope["path"], query.decode("latin-1"), "utf-8", raw.decode("latin-1"))
-    return Exchange(scope, environ, scope["method"], scope.get("scheme", "http"), target)
+def _read(noted: list[Any]) -> Request:
+    method, scheme, path, raw, query, root, app_root, client, pairs = noted
+    headers = dict(pairs)
+    if len(headers) < len(pairs):
+        for name, separator in ((b"cookie", b"; "), (b"x-forwarded-for", b",")):
+            headers[name] = separator.join(value for each, value in pairs if each == name)
+    if root:
+        path = _full_path(path, root, app_root)
+    target = target_of(path, query and query.decode("latin-1"), "utf-8", raw and raw.decode("latin-1"))
+    return method, scheme or "http", target, client and client[0], [*map(headers.get, _HEADERS)]
 
 
-def _root(scope: Scope) -> str:
-    """Starlette adds each mount to `root_path`, and keeps the server's own as `app_root_path`."""
-    root: str = scope.get("app_root_path", scope.get("root_path")) or ""
-    return root.rstrip("/")
+def _full_path(path: str, root: str, app_root: str | None) -> str:
+    """Some servers put the root path in the path, and some do not.
 
-
-def _is_under(path: str, root: str) -> bool:
-    return f"{path}/".startswith(f"{root}/")
+    Starlette adds each mount to `root_path`, and keeps the server's own as `app_root_path`.
+    """
+    root = (root if app_root is None else app_root).rstrip("/")
+    return path if f"{path}/".startswith(f"{root}/") else root + path
 
 
 def _identify(scope: Scope) -> tuple[object, object]:
@@ -148,8 +129,7 @@ def _template(scope: Scope) -> str | None:
     route: Any = scope.get("route")
     if not hasattr(route, "methods"):
         return None
-    path, root = scope["path"], _root(scope)
-    segments = (path if _is_under(path, root) else root + path).split("/")
+    segments = _full_path(scope["path"], scope.get("root_path", ""), scope.get("app_root_path")).split("/")
     parameters = {name: str(value) for name, value in scope.get("path_params", {}).items()}
     depth = route.path.count("/") + sum(parameters.pop(name, "").count("/") for name in route.param_convertors)
     prefix = segments[: len(segments) - depth]

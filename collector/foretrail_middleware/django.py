@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
+from time import time
 from typing import Any
 
 from asgiref.sync import iscoroutinefunction, markcoroutinefunction, sync_to_async
@@ -13,19 +14,11 @@ from django.contrib.admindocs import utils as patterns
 from django.http import HttpResponse
 
 from foretrail_middleware.beacon import MAX_BODY_BYTES
-from foretrail_middleware.cookies import hashed
-from foretrail_middleware.recorder import (
-    OWN_PATHS,
-    SEEN,
-    Exchange,
-    Framework,
-    Middleware,
-    Recorder,
-    raw_uri,
-    target_of,
-)
+from foretrail_middleware.events import WSGI_HEADERS, Request, target_of, text_of
+from foretrail_middleware.recorder import OWN_PATHS, SEEN, Framework, Middleware, headers_in
 
 _REMEMBERED_LOGINS = 50_000
+_NOTED = ("QUERY_STRING", "RAW_URI", "REQUEST_URI", "REMOTE_ADDR", *WSGI_HEADERS)
 
 
 class ForetrailMiddleware(Middleware):
@@ -35,124 +28,143 @@ class ForetrailMiddleware(Middleware):
 
     def __init__(self, get_response: Callable[[Any], Any]) -> None:
         options = {name.lower(): value for name, value in getattr(settings, "FORETRAIL", {}).items()}
-        super().__init__(Framework(_Visitors().identify, _template), options)
+        super().__init__(Framework(_read, _Visitors().identify, _template), options)
         self.get_response = get_response
         self._is_async = iscoroutinefunction(get_response)
+        self._is_first = list(settings.MIDDLEWARE[:1]) == [f"{__name__}.{type(self).__name__}"]
+        self._trusts_scheme_header = bool(settings.SECURE_PROXY_SSL_HEADER)
         if self._is_async:
             markcoroutinefunction(self)
 
     def __call__(self, request: Any) -> Any:
         if SEEN in request.META or SEEN in getattr(request, "scope", ()):
             return self.get_response(request)
-        query, raw = request.META.get("QUERY_STRING", ""), raw_uri(request.META)
-        target = target_of(request.path, query, "utf-8", raw or _raw_path(request))
-        exchange = Exchange(request, request.META, request.method, request.scheme, target)
         if self._options.beacon and request.path_info in OWN_PATHS:
-            return (sync_to_async(self._answer) if self._is_async else self._answer)(exchange)
+            return (sync_to_async(self._answer) if self._is_async else self._answer)(request)
         if self._is_async:
-            return self._call_async(exchange)
-        return self._watch(exchange, self.get_response(request))
+            return self._call_async(request)
+        return self._watch(time(), request, self.get_response(request))
 
-    async def _call_async(self, exchange: Exchange) -> Any:
-        response = await self.get_response(exchange.request)
+    async def _call_async(self, request: Any) -> Any:
+        started = time()
+        response = await self.get_response(request)
         if self._options.set_cookie:  # `consent` may use the database
-            return await sync_to_async(self._watch)(exchange, response)
-        return self._watch(exchange, response)
+            return await sync_to_async(self._watch)(started, request, response)
+        return self._watch(started, request, response)
 
-    def _watch(self, exchange: Exchange, response: Any) -> Any:
-        ending = _Ending(self._recorder, exchange, response)
+    def _watch(self, started: float, request: Any, response: Any) -> Any:
+        cookie = None
         if self._options.set_cookie:
-            ending.read_headers()
-            if cookie := self._recorder.new_cookie(exchange):
-                response.cookies.load(cookie)
-                ending.own_cookie = cookie.partition("=")[0]
-        if response.streaming and "Content-Length" not in response and not getattr(response, "file_to_stream", None):
-            count = ending.count_async if response.is_async else ending.count
-            response.streaming_content = count(response.streaming_content)
-        # Not the response's `close`: another middleware may still replace the response, as with a 304.
-        exchange.request.close = ending.close
+            cookie = self._new_cookie(request, self._note(request), _headers(response.headers, response.cookies))
+            response.cookies.load(cookie or "")
+        if response.streaming:
+            sizes = [0]
+            if "Content-Length" not in response and not getattr(response, "file_to_stream", None):
+                count = _count_async if response.is_async else _count
+                response.streaming_content = count(response.streaming_content, sizes)
+        else:
+            sizes = [len(getattr(response, "content", b""))]
+        status, headers, cookies = response.status_code, response.headers, response.cookies
+
+        def record() -> None:
+            if told := self._tell(request, cookie):
+                pairs = _headers(headers, cookies, cookie)
+                self._sender.put((started, self._note(request), told, status, pairs, sizes[0]))
+
+        if self._is_first and not (response.streaming or self._is_async):
+            record()
+        else:
+            _before_close(request, record)
         return response
 
-    def _answer(self, exchange: Exchange) -> Any:
+    def _answer(self, request: Any) -> Any:
         body = b""
         with suppress(OSError):
-            body = exchange.request.read(MAX_BODY_BYTES + 1)
-        reply = self._recorder.answer(exchange, exchange.request.path_info, body)
+            body = request.read(MAX_BODY_BYTES + 1)
+        reply = self._reply(request, self._note(request), request.path_info, headers_in(request.META), body)
         return HttpResponse(reply.body, status=reply.status, headers=dict(reply.headers))
 
+    def _note(self, request: Any) -> list[Any]:
+        meta = request.META
+        scheme = None if self._trusts_scheme_header else meta.get("wsgi.url_scheme")  # `request.scheme` is slow
+        raw_path = request.scope.get("raw_path") if hasattr(request, "scope") else None
+        return [request.method, scheme or request.scheme, request.path, raw_path, *map(meta.get, _NOTED)]
 
-class _Ending:
-    """Records a response when Django closes its request: a new session has its key by then, and headers are final."""
 
-    def __init__(self, recorder: Recorder, exchange: Exchange, response: Any) -> None:
-        self._recorder, self._exchange = recorder, exchange
-        # Not the response itself: it holds this object, and a cycle would keep its content in memory.
-        self._headers, self._cookies, self._status = response.headers, response.cookies, response.status_code
-        self._size = 0 if response.streaming else sum(map(len, getattr(response, "_container", ())))
-        self.own_cookie = ""
+def _read(noted: list[Any]) -> Request:
+    method, scheme, path, raw_path, query, raw_uri, request_uri, address = noted[:8]
+    target = target_of(path, query, "utf-8", raw_uri or request_uri or text_of(raw_path))
+    return method, scheme, target, address, noted[8:]
 
-    def read_headers(self) -> None:
-        # The middleware's own cookie is left out, or every visitor's first page would count as one that sets it.
-        cookies = [each.OutputString() for name, each in self._cookies.items() if name != self.own_cookie]
-        self._exchange.read_headers([*self._headers.items(), *(("set-cookie", cookie) for cookie in cookies)])
 
-    def close(self) -> None:
-        exchange = self._exchange
-        if vars(exchange.request).pop("close", None):
-            try:
-                self.read_headers()
-                self._recorder.record(self._recorder.describe(exchange), self._status, exchange.length or self._size)
-            finally:
-                exchange.request.close()
+def _before_close(request: Any, record: Callable[[], None]) -> None:
+    """By then a new session has its key, the headers are final, and a callable may use the database.
 
-    def count(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        for chunk in chunks:
-            self._size += len(chunk)
-            yield chunk
+    It is the request's `close` because another middleware may still replace the response, as with a 304.
+    """
 
-    async def count_async(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-        async for chunk in chunks:
-            self._size += len(chunk)
-            yield chunk
+    def close() -> None:
+        if vars(request).pop("close", None):
+            record()
+        request.close()
+
+    request.close = close
+
+
+def _headers(headers: Any, cookies: Any, own_cookie: str | None = None) -> Iterable[tuple[str, str]]:
+    """The middleware's own cookie is left out, or every visitor's first page would count as one that sets it."""
+    pairs: Iterable[tuple[str, str]] = headers._store.values()  # `items()` takes a microsecond for each
+    if not cookies:
+        return pairs
+    own = own_cookie and own_cookie.partition("=")[0]
+    return [*pairs, *(("set-cookie", each.OutputString()) for name, each in cookies.items() if name != own)]
+
+
+def _count(chunks: Iterator[bytes], sizes: list[int]) -> Iterator[bytes]:
+    for chunk in chunks:
+        sizes[0] += len(chunk)
+        yield chunk
+
+
+async def _count_async(chunks: AsyncIterator[bytes], sizes: list[int]) -> AsyncIterator[bytes]:
+    async for chunk in chunks:
+        sizes[0] += len(chunk)
+        yield chunk
 
 
 class _Visitors:
     """Remembers whose a session is, so that views which load the user and views which do not see one visitor."""
 
     def __init__(self) -> None:
-        self._recent: dict[str, object] = {}
-        self._older: dict[str, object] = {}
+        self._recent: dict[int, object] = {}
+        self._older: dict[int, object] = {}
+        self._cookie_name = settings.SESSION_COOKIE_NAME
+        # A signed cookie is the session's content, and changes with it.
+        self._is_key_stable = not settings.SESSION_ENGINE.endswith(".signed_cookies")
 
     def identify(self, request: Any) -> tuple[object, object]:
-        session = vars(request).get("session")
-        key = getattr(session, "session_key", None) or request.COOKIES.get(settings.SESSION_COOKIE_NAME)
-        user = _loaded_user(request)
+        session = getattr(request, "session", None)
+        key = getattr(session, "session_key", None) or request.COOKIES.get(self._cookie_name)
+        user = _loaded_user(request) if hasattr(request, "user") else None
         if key:
-            content = vars(session).get("_session_cache") if session is not None else None
-            digest = hashed(key)
-            if user is None and content is not None:
-                user = content.get("_auth_user_id")
-            elif user is None:
-                user = self._recent.get(digest, self._older.get(digest))
-            if user is not None or digest in self._recent or digest in self._older:
+            digest, content = hash(key), getattr(session, "_session_cache", None)
+            known = self._recent.get(digest, self._older.get(digest))
+            if user is None:
+                user = known if content is None else content.get("_auth_user_id")
+            if user is not None or known is not None:
                 if len(self._recent) >= _REMEMBERED_LOGINS:
                     self._recent, self._older = {}, self._recent
                 self._recent[digest] = user
-        # A signed cookie is the session's content, and changes with it.
-        return user, None if settings.SESSION_ENGINE.endswith(".signed_cookies") else key
+        return user, key if self._is_key_stable else None
 
 
 def _loaded_user(request: Any) -> object:
     for name in ("user", "_cached_user", "_acached_user"):
-        user = vars(request).get(name)
-        if hasattr(type(user), "is_authenticated") and user.is_authenticated:  # the lazy proxy's class has none
+        user: Any = getattr(request, name, None)
+        # The lazy proxy's class has no such attribute.
+        if user is not None and hasattr(type(user), "is_authenticated") and user.is_authenticated:
             return user.pk
     return None
-
-
-def _raw_path(request: Any) -> str:
-    raw: bytes = getattr(request, "scope", {}).get("raw_path") or b""
-    return raw.decode("latin-1")
 
 
 def _template(request: Any) -> str | None:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
-from typing import Any
 
 from foretrail_middleware.options import listed
 
@@ -27,17 +26,17 @@ class Proxies:
             raise ValueError(f"Foretrail's trusted_proxies: {error}") from None
         self._judge = lru_cache(maxsize=4096)(self._address_and_trust)
 
-    def resolve(self, environ: Mapping[str, Any], peer: str, host: str) -> tuple[str, str]:
+    def resolve(self, peer: str, host: str, forwarded_for: str, forwarded_host: str) -> tuple[str, str]:
         """The client's address, and the host that it asked for."""
         if not (self._judge(peer)[1] if peer else self._trusts_socket):
             return peer, host
         # Each proxy appends its peer, so all that stands left of the first stranger is the stranger's own claim.
-        for hop in environ.get("HTTP_X_FORWARDED_FOR", "").split(",")[: -_MAX_HOPS - 1 : -1]:
+        for hop in forwarded_for.split(",")[: -_MAX_HOPS - 1 : -1]:
             address, is_trusted = self._judge(hop.strip()[:_MAX_ADDRESS])
             peer = address or peer
             if not is_trusted:
                 break
-        return peer, environ.get("HTTP_X_FORWARDED_HOST", "").rpartition(",")[2].strip() or host
+        return peer, forwarded_host.rpartition(",")[2].strip() or host
 
     def _address_and_trust(self, text: str) -> tuple[str, bool]:
         with_port = _WITH_PORT.fullmatch(text)

@@ -11,17 +11,20 @@ import signal
 import threading
 import time
 from collections import Counter, deque
+from collections.abc import Callable
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any
 from urllib.parse import urlsplit
 from weakref import WeakSet
 
+from foretrail_middleware.events import Note, UrlTooLongError
 from foretrail_middleware.options import Options
 
 log = logging.getLogger("foretrail")
 
 _GATHER_SECONDS = 0.1
+_MOST_NOTES = 64  # half a millisecond's work, and a bound on the headers that notes keep alive
 _IDLE_SECONDS = 4.0  # servers tend to close an idle connection after 5
 _BATCH_BYTES = 2**19  # nginx refuses a body of more than 1 MiB by default
 _LONGEST_BACKOFF = 5.0
@@ -32,13 +35,13 @@ _WARNING_SECONDS = 10.0
 class Sender:
     """A bounded queue of JSON lines. Its thread and connection exist only while there is traffic."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, write: Callable[[Note], str | None]) -> None:
         url, token = urlsplit(options.service_url), options.service_token
         if url.scheme not in ("http", "https") or not url.hostname or url.username:
             raise ValueError("Foretrail's url must look like http://HOST:PORT, with no user name or password")
         if not (token.isascii() and token.isprintable()):
             raise ValueError("Foretrail's token must be printable ASCII")
-        self._options, self._url = options, url.geturl()
+        self._options, self._url, self._write = options, url.geturl(), write
         self._connect = HTTPSConnection if url.scheme == "https" else HTTPConnection
         self._host, self._port = url.hostname, url.port or self._connect.default_port
         self._path = f"{url.path.rstrip('/')}/v1/events"
@@ -52,37 +55,31 @@ class Sender:
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
         self._hurry = threading.Event()
+        self._writing = threading.Lock()
+        self._notes: deque[Note | str] = deque()
         self._lines: deque[str] = deque()
         self._queued = self._queued_bytes = 0  # with the batch that is on its way
         self._sent = self._drops_told = 0
         self._dropped: Counter[str] = Counter()
-        self._is_running = self._gave_up = False
+        self._is_running = self._is_awake = self._gave_up = False
         self._quiet_until: dict[str, float] = {}
 
-    def put(self, line: str) -> None:
-        with self._lock:
-            if self._queued_bytes + len(line) > self._options.queue_bytes:
-                self._dropped["queue_full"] += 1
-            else:
-                self._lines.append(line)
-                self._queued += 1
-                self._queued_bytes += len(line)
-                if self._queued == 1:
-                    self._changed.notify_all()
-            if not self._is_running:
-                self._start()
-
-    def drop(self, reason: str, events: int = 1) -> None:
-        with self._lock:
-            self._dropped[reason] += events
+    def put(self, note: Note | str) -> None:
+        """Takes a note, or a line that is already written."""
+        self._notes.append(note)
+        if len(self._notes) >= _MOST_NOTES:
+            self._write_notes(wait=False)
+        elif not self._is_awake:
+            with self._lock:
+                self._wake()
 
     def stats(self) -> dict[str, Any]:
-        """This process's events: `sent`, `queued`, and `dropped` by reason."""
+        self._write_notes()
         with self._lock:
             return {"sent": self._sent, "queued": self._queued, "dropped": dict(self._dropped)}
 
     def flush(self, timeout: float | None = None) -> bool:
-        """Waits until nothing is queued, for `exit_timeout` by default, and tells whether that came about."""
+        self._write_notes()
         with self._lock:
             if self._queued:
                 self._hurry.set()
@@ -112,11 +109,48 @@ class Sender:
         if total > self._drops_told and self.warn("drops", "Foretrail has dropped %d events: %s", total, dropped):
             self._drops_told = total
 
-    def _start(self) -> None:
-        _flush_after_uvicorn()
-        with suppress(RuntimeError):  # no thread to be had: the next event tries again
-            threading.Thread(target=self._run, name="foretrail-sender", daemon=True).start()
-            self._is_running = True
+    def _write_notes(self, *, wait: bool = True) -> None:
+        if not self._notes and not self._writing.locked():
+            return
+        if not self._writing.acquire(wait):
+            return
+        try:
+            lines, size, dropped = [], 0, []
+            room = self._options.queue_bytes - self._queued_bytes
+            for _ in range(len(self._notes)):
+                note = self._notes.popleft()
+                try:
+                    line = note if isinstance(note, str) else self._write(note)
+                except UrlTooLongError:
+                    dropped.append("url_too_long")
+                except Exception:
+                    dropped.append("error")
+                    self.warn("error", "Foretrail could not record a request", exc_info=True)
+                else:
+                    if line and size + len(line) > room:
+                        dropped.append("queue_full")
+                    elif line:
+                        lines.append(line)
+                        size += len(line)
+            with self._lock:
+                self._lines.extend(lines)
+                self._queued += len(lines)
+                self._queued_bytes += size
+                self._dropped.update(dropped)
+                self._wake()
+        finally:
+            self._writing.release()
+
+    def _wake(self) -> None:
+        """The caller holds the lock."""
+        if not self._is_running:
+            _flush_after_uvicorn()
+            with suppress(RuntimeError):  # no thread to be had: the next event tries again
+                threading.Thread(target=self._run, name="foretrail-sender", daemon=True).start()
+                self._is_running = True
+        elif not self._is_awake:
+            self._changed.notify_all()
+        self._is_awake = self._is_running
 
     def _run(self) -> None:
         try:
@@ -126,17 +160,20 @@ class Sender:
                     self._tell_drops()
         finally:
             with self._lock:
-                self._is_running = False
-                if self._lines:
-                    self._start()
+                self._is_running = self._is_awake = False
+                if self._notes or self._lines:
+                    self._wake()
         self._tell_drops()
 
     def _await_events(self) -> bool:
         with self._lock:
-            if not self._changed.wait_for(lambda: self._queued, _IDLE_SECONDS):
+            self._is_awake = False  # before looking, so that a note which comes later wakes this thread
+            if not self._changed.wait_for(lambda: self._notes or self._queued, _IDLE_SECONDS):
                 return False
+            self._is_awake = True
         if self._queued_bytes < _BATCH_BYTES:
             self._hurry.wait(_GATHER_SECONDS)
+        self._write_notes()
         return True
 
     def _deliver_next(self, connection: HTTPConnection) -> None:

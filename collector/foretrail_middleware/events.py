@@ -1,0 +1,190 @@
+"""Writes what a middleware noted of a request as an event.
+
+A request only notes references, and events are written some dozens at a time. In a loop this code runs more than
+twice as fast as it does between an application's requests, which push it out of the processor's caches.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from json.encoder import encode_basestring_ascii as quoted
+from typing import Any, Optional, Union
+from urllib.parse import quote, unquote
+
+from foretrail_middleware.cookies import DEFAULT_NAME, SessionCookie, hashed
+from foretrail_middleware.options import Options, path_matcher
+from foretrail_middleware.proxies import Proxies
+
+Header = Union[str, bytes, None]  # a str holds a byte in each character, as in WSGI
+REQUEST_HEADERS = (
+    *("referer", "cookie", "x-forwarded-for", "x-forwarded-host", "host"),
+    *("user-agent", "sec-fetch-dest", "sec-purpose", "purpose", "x-purpose", "x-moz"),
+)
+WSGI_HEADERS = tuple(f"HTTP_{name.upper().replace('-', '_')}" for name in REQUEST_HEADERS)
+_RESPONSE_HEADERS = ("content-type", "cache-control", "vary", "set-cookie", "content-length")
+
+# The method, the scheme, the encoded path and query, the peer's address, and the values of REQUEST_HEADERS.
+Request = tuple[str, str, str, Optional[str], Sequence[Header]]
+# What only the application knows: user, session, name, tier and template.
+Told = tuple[Optional[str], Optional[str], Optional[str], Optional[str], Optional[str]]
+# The start time, the request in the protocol's own form, what was told, and the status, headers and counted bytes.
+Note = tuple[float, Any, Told, int, Iterable[Any], int]
+
+_MAX_TEXT = 4096  # the service's limit
+_MAX_HEADER = 1024
+_MAX_REMEMBERED = 2048
+_HOST = re.compile(r"[\w.-]{1,253}(?::\d{1,5})?|\[[\da-fA-F:.]{2,45}\](?::\d{1,5})?", re.ASCII)
+_PRINTABLE = "".join(map(chr, range(33, 127)))
+
+
+class UrlTooLongError(ValueError):
+    pass
+
+
+class EventWriter:
+    def __init__(self, options: Options, read: Callable[[Any], Request]) -> None:
+        self._read = read
+        self._proxies = Proxies(options.trusted_proxies) if options.trusted_proxies else None
+        self._include, self._exclude = path_matcher(options.include), path_matcher(options.exclude)
+        has_cookie = options.session_cookie or options.set_cookie
+        self.cookie = SessionCookie(options.session_cookie or DEFAULT_NAME) if has_cookie else None
+        self._shared: dict[tuple[Any, ...], tuple[str, str]] = {}
+
+    def write(self, note: Note) -> str | None:
+        """A line of JSON, or None if the rules leave the request out."""
+        started, noted, told, status, response, size = note
+        return self.line(started, self._read(noted), told, status, response, size, "middleware")
+
+    def line(
+        self, started: float, request: Request, told: Told, status: int, response: Iterable[Any], size: int, source: str
+    ) -> str | None:
+        method, scheme, target, address, headers = request
+        user, session, name, tier, template = told
+        has_rules = self._include or self._exclude
+        if has_rules and not self.counts(target, bool(name)):
+            return None
+        host = headers[4]
+        if self._proxies:
+            address, host = self.client(request)
+        content_type, cache_control, vary, cookies, length = response_headers(response)
+        traits = (source, scheme, host, method, status, content_type, cache_control, vary, not cookies, *headers[5:])
+        origin, fields = self._shared.get(traits) or self._write_shared(traits)
+
+        if not target.isascii():
+            target = _escaped(target)
+        # Without a host in front, `//other.example/` would pass for a URL of that site.
+        page = origin + target if origin else "/" + target.lstrip("/")
+        if len(page) > _MAX_TEXT:
+            raise UrlTooLongError
+        if referrer := headers[0]:
+            referrer = referrer.decode("latin-1") if isinstance(referrer, bytes) else referrer
+            if len(referrer) <= _MAX_TEXT and not (has_rules and self._is_left_out(referrer, origin)):
+                fields += f',"referrer":{quoted(referrer if referrer.isascii() else _escaped(referrer))}'
+        if self.cookie:
+            session = self.cookie.value(text_of(headers[1]), text_of(cookies)) or session
+        if session:
+            fields += f',"session":"{hashed(session)}"'
+        if user or name or tier or template:
+            own = (("user", user), ("name", name), ("tier", tier), ("template", template))
+            for field, value in own:
+                if value:
+                    fields += f',"{field}":{_own_text(value)}'
+        if not size and length:
+            size = stated_size(length)
+        ip = quoted(address[:64]) if address else '"-"'
+        return f'{{"time":{int(started * 1e6)}e-6,"page":{quoted(page)},"ip":{ip},"bytes":{size},{fields}}}'
+
+    def client(self, request: Request) -> tuple[str, str]:
+        """The visitor's address and the host that they asked for."""
+        address, (forwarded_for, forwarded_host, host) = request[3] or "", map(text_of, request[4][2:5])
+        return self._proxies.resolve(address, host, forwarded_for, forwarded_host) if self._proxies else (address, host)
+
+    def counts(self, target: str, is_named: bool = False) -> bool:
+        path = unquote(target.partition("?")[0])
+        if self._exclude and self._exclude(path):
+            return False
+        return is_named or not self._include or bool(self._include(path))
+
+    def _is_left_out(self, referrer: str, origin: str) -> bool:
+        """The service counts a step from the referrer, which would bring a page that was left out back in."""
+        host, _, path = (referrer.partition("://")[2] or referrer).partition("/")
+        return host.lower() in (origin.partition("://")[2].lower(), "") and not self.counts(f"/{path}")
+
+    def _write_shared(self, traits: tuple[Any, ...]) -> tuple[str, str]:
+        """The origin, and the fields that many requests have in common."""
+        source, scheme, host, method, status, content_type, cache_control, vary, is_cookieless, *headers = traits
+        agent, destination, *purposes = headers
+        texts = {
+            "source": source,
+            "method": method,
+            "user_agent": agent or "-",
+            "destination": destination,
+            "purpose": next(filter(None, purposes), None),
+            "content_type": content_type,
+            "cache_control": cache_control,
+            "vary": vary,
+        }
+        fields = [f'"{field}":{_own_text(text_of(text)[:_MAX_HEADER])}' for field, text in texts.items() if text]
+        fields.append(f'"status":{status:d}' if is_cookieless else f'"status":{status:d},"sets_cookie":true')
+        written = f"{scheme}://{text_of(host)}" if _HOST.fullmatch(text_of(host)) else "", ",".join(fields)
+        if sum(len(trait) for trait in traits if isinstance(trait, (str, bytes))) <= _MAX_HEADER:
+            if len(self._shared) >= _MAX_REMEMBERED:
+                self._shared.clear()
+            self._shared[traits] = written
+        return written
+
+
+class _Places(dict[Union[str, bytes], Optional[int]]):
+    """Where a response header stands in _RESPONSE_HEADERS, under any spelling."""
+
+    def __missing__(self, name: str | bytes) -> int | None:
+        lowered = text_of(name).lower()
+        place = _RESPONSE_HEADERS.index(lowered) if lowered in _RESPONSE_HEADERS else None
+        if len(self) < _MAX_REMEMBERED:
+            self[name] = place
+        return place
+
+
+_places = _Places()
+
+
+def response_headers(headers: Iterable[Any]) -> list[Header]:
+    """Content-Type, Cache-Control, Vary, Set-Cookie and Content-Length. A repeated one has a line for each value."""
+    found: list[Header] = [None, None, None, None, None]
+    for name, value in headers:
+        place = _places[name]
+        if place is not None:
+            found[place] = value if found[place] is None else f"{text_of(found[place])}\n{text_of(value)}"
+    return found
+
+
+def stated_size(content_length: str | bytes) -> int:
+    try:
+        size = int(content_length)
+    except ValueError:
+        return 0
+    return size if 0 <= size <= 2**53 else 0
+
+
+def text_of(header: Header) -> str:
+    return header.decode("latin-1") if isinstance(header, bytes) else header or ""
+
+
+def target_of(path: str, query: str | None, encoding: str, raw: str | None) -> str:
+    """Encodes a decoded path again, as the browser did if the server kept that as `raw`, and adds the query."""
+    raw = raw.partition("?")[0] if raw else ""
+    if raw != path or "%" in raw:
+        path = raw if unquote(raw, encoding) == path else quote(path, "/:@!$&'()*+,;=", encoding, "replace")
+    if path[:1] != "/":
+        path = f"/{path}"
+    return f"{path}?{query}" if query else path
+
+
+def _escaped(url: str) -> str:
+    return quote(url, _PRINTABLE, "latin-1", "replace")
+
+
+def _own_text(text: str) -> str:
+    """The application's texts may hold lone surrogates, which JSON parsers refuse."""
+    return quoted((text if text.isascii() else text.encode(errors="backslashreplace").decode())[:_MAX_TEXT])
