@@ -154,7 +154,7 @@ class _Visitors:
             if user is not None or known is not None:
                 if len(self._recent) >= _REMEMBERED_LOGINS:
                     self._recent, self._older = {}, self._recent
-                self._recent[digest] = user
+                self._recent[digest] = user if content is None or "_auth_user_id" in content else None
         return user, key if self._is_key_stable else None
 
 

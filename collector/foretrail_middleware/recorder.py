@@ -21,7 +21,7 @@ class Framework(NamedTuple):
 
     read: Callable[[Any], Request]  # from what the middleware noted
     identify: Callable[[Any], tuple[object, object]]  # the user and the session's key
-    template: Callable[[Any], str | None]
+    template: Callable[[Any], object]
 
 
 class Reply(NamedTuple):
