@@ -207,7 +207,8 @@ class _Reader:
                 stored = source.offset
             else:
                 self._sorter.add(batch)
-                # Nothing is stored of a file that may yet be refused, or whose people are not yet known.
+                if is_first and not source.readable:
+                    continue  # nothing is stored of a file that may yet be refused
                 if not screen.is_sampling and self._sorter.is_due:
                     self._store(self._sorter.release(), source)
                     stored = source.offset
