@@ -27,7 +27,7 @@ from foretrail_collector.formats.access_log import AccessLog
 from foretrail_collector.formats.content import DAMAGED, Pipe, open_content, read_rest
 from foretrail_collector.formats.event_names import require_fields
 from foretrail_collector.formats.event_table import EventTable
-from foretrail_collector.formats.parsing import Parsed
+from foretrail_collector.formats.parsing import Parsed, count_newlines
 from foretrail_collector.problems import Problem, Problems
 from foretrail_collector.reasons import Reason
 from foretrail_collector.rules import Rules
@@ -91,7 +91,7 @@ class Source(ABC):
         if not self.is_log:
             yield from iter(lambda: self.read(cleaner, problems, now), None)
             return
-        self._blocks_a_piece = 3  # nothing waits for a piece here, and larger ones repeat more of their values
+        self._blocks_a_piece = 8  # nothing waits for a piece here, and larger ones repeat more of their values
         parsing: deque[Future[Parsed]] = deque()
         while True:
             with _naming(self.name):
@@ -214,7 +214,7 @@ class TextSource(Source):
 
     def _pass(self, block: bytes) -> None:
         self.offset += len(block)
-        self._lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+        self._lines += count_newlines(block)
         self._is_mid_line = not block.endswith(b"\n")  # the rest of this line has been counted already
         edges = block[:_FINGERPRINT_BYTES], block[-_FINGERPRINT_BYTES:]
         first, last = (edge.replace(b"\n", b"\r") if self._ends_lines_with_return else edge for edge in edges)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 _DAY_FIRST = re.compile(r"(\d\d?)\. ?(\d\d?)\. ?(\d{4}|\d\d\b)")
-EITHER_FIRST = re.compile(r"(\d\d?)[-/](\d\d?)[-/](\d{4}|\d\d\b)")
+EITHER_FIRST = re.compile(r"(\d\d?)[-/](\d\d?)(?:[-/](\d{4})|/(\d\d)\b)")  # 24-01-31 may have its year first
 _DAY_AND_NAME = re.compile(r"(?:[a-z]{3,9},? )?(\d\d?)(?:st|nd|rd|th|\.)?[-/ ]([a-z]{3})[a-z]*[-/ ,.]+(\d{4}|\d\d\b)")
 _NAME_AND_DAY = re.compile(r"(?:[a-z]{3,9},? )?([a-z]{3})[a-z]*\.? +(\d\d?)(?:st|nd|rd|th)?,? (\d{4})")
 _CLOCK = re.compile(
@@ -45,7 +45,7 @@ def _as_iso(text: str, day_first: bool | None) -> str:
     elif date := _NAME_AND_DAY.match(text):
         month, day, year = date.groups()
     elif date := EITHER_FIRST.match(text):
-        day, month, year = date.groups()
+        day, month, year = date[1], date[2], date[3] or date[4]
         if day_first is None and int(day) != int(month) and max(int(day), int(month)) <= 12:
             raise ValueError(text)
         if day_first is False or (day_first is None and int(month) > 12):

@@ -67,7 +67,9 @@ class EventTable:
         if orders:
             self._day_first, self._unsettled = orders.pop(), ""
         elif not self._unsettled and len(unclear := ((first != second) & (first <= 12) & (second <= 12)).arg_true()):
-            self._unsettled = f"the date {'/'.join(dates.row(unclear[0]))} on line {lines[rows[unclear[0]]]}"
+            self._unsettled = (
+                f"the date {'/'.join(filter(None, dates.row(unclear[0])))} on line {lines[rows[unclear[0]]]}"
+            )
 
 
 class EventFile(Format):

@@ -49,11 +49,12 @@ def parse_log(
         ],
     )
     texts = {field: _header(columns[field], rows) for field in _HEADERS if field in columns}
-    texts["forwarded"] = texts.get("forwarded") or _header(forwarded, rows)
+    texts["forwarded"] = texts.get("forwarded") or (forwarded and _header(forwarded, rows))
     host = columns.get("host", nothing)
     if urls_name_host:
         host, page = _split_urls(page, host)
-    texts["host"] = _header(host.derive(_without_port(host.distinct).str.to_lowercase().replace("_", "")), rows)
+    if host is not nothing:
+        texts["host"] = _header(host.derive(_without_port(host.distinct).str.to_lowercase().replace("_", "")), rows)
     if referrer := columns.get("referrer"):
         texts["referrer"] = referrer.texts(rows, _unescaped(referrer.distinct))
     if agent := columns.get("user_agent"):
@@ -65,8 +66,8 @@ def parse_log(
         bytes=size.spread(size.distinct.cast(pl.UInt64, strict=False).fill_null(0))[rows],
         sets_cookie=cookie and cookie.spread(~cookie.distinct.is_in(["", "-"]))[rows],
         page=page.texts(rows, _unescaped(page.distinct)),
-        method=method.texts(rows, method.distinct),
-        ip=ip.texts(rows, ip.distinct),
+        method=method.texts(rows),
+        ip=ip.texts(rows),
         **texts,
     )
     return Parsed(requests, unreadable, examples)
@@ -100,12 +101,12 @@ def fails(passes: pl.Series) -> NDArray[np.bool_]:
     return (~passes.fill_null(False)).to_numpy()
 
 
-def _client(address: Column) -> tuple[Column, Column]:
+def _client(address: Column) -> tuple[Column, Column | None]:
     """Some sites log X-Forwarded-For in the address's place. Its last entry is then the nearest that is known."""
     text = address.distinct.str.strip_chars("\0\ufeff ")
-    is_list = text.str.contains(",", literal=True)
-    last = text.str.replace(r"^.*, *", "") if is_list.any() else text
-    return address.derive(_without_port(last).replace("-", "")), address.derive(text.set(~is_list, ""))
+    if not (is_list := text.str.contains(",", literal=True)).any():
+        return address.derive(_without_port(text).replace("-", "")), None
+    return address.derive(_without_port(text.str.replace(r"^.*, *", ""))), address.derive(text.set(~is_list, ""))
 
 
 def _without_port(addresses: pl.Series) -> pl.Series:
@@ -129,7 +130,7 @@ def _target(columns: Mapping[str, Column], nothing: Column) -> tuple[Column, Col
             page = Column.of(paths.zip_with(paths.str.contains("?", literal=True), paths + suffixes))
     is_url = page.spread(page.distinct.str.contains(r"^(?:/|[A-Za-z]+://)"))
     methods = pl.concat([method.distinct, pl.Series(["-"])])
-    return Column(methods, np.where(is_url, method.codes, len(methods) - 1)), page
+    return Column(methods, np.where(is_url, method.codes, len(methods) - 1)).derive(methods), page
 
 
 def _split_urls(page: Column, host: Column) -> tuple[Column, Column]:
@@ -137,7 +138,8 @@ def _split_urls(page: Column, host: Column) -> tuple[Column, Column]:
     is_absolute = page.distinct.str.contains(r"^[a-z]+://[^/?]+(?:/|$)")
     codes: NDArray[Any] = np.where(page.spread(is_absolute), page.codes + len(host.distinct), host.codes)
     paths = ("/" + path.fill_null("")).zip_with(is_absolute, page.distinct)
-    return Column(pl.concat([host.distinct, authority.set(~is_absolute, "")]), codes), page.derive(paths)
+    hosts = pl.concat([host.distinct, authority.set(~is_absolute, "")])
+    return Column(hosts, codes).derive(hosts), page.derive(paths)
 
 
 def _header(column: Column, rows: Rows) -> Texts | None:

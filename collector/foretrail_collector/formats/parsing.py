@@ -64,8 +64,10 @@ class Column(NamedTuple):
     def of(cls, column: "pl.Series | Column") -> "Column":
         if isinstance(column, Column):
             return column
-        column = column.fill_null("")
-        if len(column) and (column == column[0]).all():
+        if len(column) and column.null_count() == len(column):
+            return cls(pl.Series([""]), np.zeros(len(column), np.intp))
+        column = column.fill_null("") if column.has_nulls() else column
+        if len(column) and column[0] == column[-1] and (column == column[0]).all():
             return cls(column.head(1), np.zeros(len(column), np.intp))
         hashes, codes = np.unique(column.hash(_SEED).to_numpy(), return_inverse=True)
         examples = np.zeros(len(hashes), np.uint32)
@@ -77,14 +79,14 @@ class Column(NamedTuple):
         return for_each_value.to_numpy().take(self.codes)
 
     def derive(self, for_each_value: pl.Series) -> "Column":
-        """The same rows with other values, which need not be distinct."""
-        return Column(for_each_value.fill_null(""), self.codes)
+        """The same rows, with values that were worked out from the distinct ones."""
+        derived = Column.of(for_each_value)
+        return Column(derived.distinct, derived.codes[self.codes])
 
     def texts(self, rows: Rows, for_each_value: pl.Series | None = None) -> Texts:
-        if for_each_value is None:
+        if for_each_value is None or for_each_value.equals(self.distinct):
             return Texts(self.distinct.to_list(), self.codes[rows])
-        derived = Column.of(for_each_value)
-        return Texts(derived.distinct.to_list(), derived.codes[self.codes[rows]])
+        return self.derive(for_each_value).texts(rows)
 
 
 def sift(
@@ -97,6 +99,11 @@ def sift(
         (int(lines[row]), next(cause for has_fault, cause in faults if has_fault[row])) for row in faulty[:MAX_SHOWN]
     ]
     return (~is_faulty & ~is_blank).nonzero()[0], len(faulty), examples
+
+
+def count_newlines(block: bytes) -> int:
+    """Several times faster than bytes.count."""
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 
 def plain(name: str) -> str:

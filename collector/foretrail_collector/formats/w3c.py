@@ -46,9 +46,11 @@ class W3cLog(Format):
 
 
 def _directives(block: bytes) -> Iterator[tuple[int, list[str]]]:
-    for match in _DIRECTIVE.finditer(block):
-        start = block.rfind(b"\n", 0, match.start()) + 1
-        if block[start : match.start()] in (b"", b"\xef\xbb\xbf"):  # a visitor can write the same in a header
+    at = -1
+    while (at := block.find(b"#", at + 1)) >= 0:
+        start = at - 3 if block.endswith(b"\xef\xbb\xbf", 0, at) else at
+        is_line_start = not start or block[start - 1] == ord("\n")  # a visitor can write the same in a header
+        if is_line_start and (match := _DIRECTIVE.match(block, at)):
             yield start, match[1].decode(errors="replace").split()[:_MAX_FIELDS]
 
 
@@ -81,7 +83,8 @@ def _table(names: list[str], lines: bytes) -> pl.DataFrame:
         if field in fields:
             fields[field] = _decoded(fields[field]) if is_cloudfront else _spaced(fields[field])
     for field in ("page", "query", "referrer"):
-        if field in fields and is_cloudfront:  # it encodes the % of what the browser had encoded
+        # CloudFront encodes the % of what the browser had encoded.
+        if field in fields and is_cloudfront and fields[field].str.contains("%25", literal=True).any():
             fields[field] = fields[field].str.replace_all(r"%25([0-9A-Fa-f]{2})", "%${1}")
     fields.setdefault("user_agent", pl.repeat(NOT_LOGGED, len(day), eager=True))
     is_directive = columns[0].str.strip_prefix("\ufeff").str.starts_with("#").fill_null(False)
