@@ -8,7 +8,7 @@ from time import time
 from typing import Any
 
 from foretrail_middleware.beacon import MAX_BODY_BYTES
-from foretrail_middleware.events import REQUEST_HEADERS, Request, Told, target_of
+from foretrail_middleware.events import NOTHING_TOLD, REQUEST_HEADERS, Request, Told, target_of
 from foretrail_middleware.recorder import OWN_PATHS, SEEN, Framework, Middleware, user_in_session
 
 Scope = MutableMapping[str, Any]
@@ -17,7 +17,6 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
 _HEADERS = tuple(name.encode() for name in REQUEST_HEADERS)
-_NOTED = ("method", "scheme", "path", "raw_path", "query_string", "root_path", "app_root_path", "client", "headers")
 
 
 class ForetrailMiddleware(Middleware):
@@ -45,16 +44,19 @@ class ForetrailMiddleware(Middleware):
                 status, headers, cookie = message["status"], message.get("headers", ()), None
                 if type(headers) is not list:  # an iterator can be read only once
                     headers = message["headers"] = list(headers)
-                if self._options.set_cookie and (cookie := self._new_cookie(scope, [*map(scope.get, _NOTED)], headers)):
+                if self._options.set_cookie and (cookie := self._new_cookie(scope, _note(scope), headers)):
                     message = {**message, "headers": [*headers, (b"set-cookie", cookie.encode())]}
                 await send(message)
-                told = self._tell(scope, cookie)
+                if not cookie:  # Starlette's middlewares further out put their headers into this very message
+                    headers = message.get("headers", ())
+                can_tell = self._asks_more or cookie or "user" in scope or "session" in scope
+                told = self._tell(scope, cookie) if can_tell else NOTHING_TOLD
                 return
             await send(message)
             if told and "body" in message:
                 size += len(message["body"])
                 if not message.get("more_body"):  # not later, since background tasks run before the app returns
-                    self._sender.put((started, [*map(scope.get, _NOTED)], told, status, headers, size))
+                    self._sender.put((started, _note(scope), told, status, headers, size))
                     told = None
 
         try:
@@ -65,7 +67,7 @@ class ForetrailMiddleware(Middleware):
             raise
         finally:
             if told:
-                self._sender.put((started, [*map(scope.get, _NOTED)], told, status, headers, size))
+                self._sender.put((started, _note(scope), told, status, headers, size))
 
     async def _answer(self, scope: Scope, path: str, receive: Receive, send: Send) -> None:
         body, has_more = b"", True
@@ -73,7 +75,7 @@ class ForetrailMiddleware(Middleware):
             message = await receive()
             body, has_more = body + message.get("body", b""), message.get("more_body", False)
         sent = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
-        reply = self._reply(scope, [*map(scope.get, _NOTED)], path, sent, body)
+        reply = self._reply(scope, _note(scope), path, sent, body)
         headers = [(name.encode(), value.encode()) for name, value in reply.headers]
         await send({"type": "http.response.start", "status": reply.status, "headers": headers})
         await send({"type": "http.response.body", "body": reply.body})
@@ -91,14 +93,29 @@ class ForetrailMiddleware(Middleware):
         return flushing
 
 
-def _read(noted: list[Any]) -> Request:
-    method, scheme, path, raw, query, root, app_root, client, pairs = noted
+def _note(scope: Scope) -> tuple[Any, ...]:
+    """Not the scope itself, which would keep the application's objects alive."""
+    roots = (scope["root_path"], scope.get("app_root_path")) if scope.get("root_path") else None
+    return (
+        scope["method"],
+        scope.get("scheme"),
+        scope["path"],
+        scope.get("raw_path"),
+        scope.get("query_string"),
+        roots,
+        scope.get("client"),
+        scope["headers"],
+    )
+
+
+def _read(noted: tuple[Any, ...]) -> Request:
+    method, scheme, path, raw, query, roots, client, pairs = noted
     headers = dict(pairs)
     if len(headers) < len(pairs):
         for name, separator in ((b"cookie", b"; "), (b"x-forwarded-for", b",")):
             headers[name] = separator.join(value for each, value in pairs if each == name)
-    if root:
-        path = _full_path(path, root, app_root)
+    if roots:
+        path = _full_path(path, *roots)
     target = target_of(path, query and query.decode("latin-1"), "utf-8", raw and raw.decode("latin-1"))
     return method, scheme or "http", target, client and client[0], [*map(headers.get, _HEADERS)]
 

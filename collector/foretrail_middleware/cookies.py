@@ -15,7 +15,7 @@ _EXPIRED = re.compile(r";\s*(?:max-age=(?:0+\s*(?:;|$)|-)|expires=[^;]*1970)", r
 
 def hashed(session_key: str) -> str:
     """A session's key logs its holder in, so only this leaves the process."""
-    return blake2b(session_key.encode(errors="replace"), digest_size=16).hexdigest()
+    return blake2b(session_key.encode("utf-8", "replace")).hexdigest()[:32]
 
 
 class SessionCookie:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from time import time
 from typing import Any
 
@@ -14,11 +14,10 @@ from django.contrib.admindocs import utils as patterns
 from django.http import HttpResponse
 
 from foretrail_middleware.beacon import MAX_BODY_BYTES
-from foretrail_middleware.events import WSGI_HEADERS, Request, target_of, text_of
+from foretrail_middleware.events import Request, read_environ, text_of
 from foretrail_middleware.recorder import OWN_PATHS, SEEN, Framework, Middleware, headers_in
 
 _REMEMBERED_LOGINS = 50_000
-_NOTED = ("QUERY_STRING", "RAW_URI", "REQUEST_URI", "REMOTE_ADDR", *WSGI_HEADERS)
 
 
 class ForetrailMiddleware(Middleware):
@@ -57,25 +56,25 @@ class ForetrailMiddleware(Middleware):
         if self._options.set_cookie:
             cookie = self._new_cookie(request, self._note(request), _headers(response.headers, response.cookies))
             response.cookies.load(cookie or "")
-        if response.streaming:
+        if not response.streaming:
+            sizes = [len(getattr(response, "content", b""))]
+        else:
             sizes = [0]
             if "Content-Length" not in response and not getattr(response, "file_to_stream", None):
                 count = _count_async if response.is_async else _count
                 response.streaming_content = count(response.streaming_content, sizes)
-        else:
-            sizes = [len(getattr(response, "content", b""))]
-        status, headers, cookies = response.status_code, response.headers, response.cookies
-
-        def record() -> None:
-            if told := self._tell(request, cookie):
-                pairs = _headers(headers, cookies, cookie)
-                self._sender.put((started, self._note(request), told, status, pairs, sizes[0]))
-
+        ending = (started, request, response.status_code, response.headers, response.cookies, cookie, sizes)
         if self._is_first and not (response.streaming or self._is_async):
-            record()
+            self._record(*ending)
         else:
-            _before_close(request, record)
+            _before_close(request, partial(self._record, *ending))
         return response
+
+    def _record(
+        self, started: float, request: Any, status: int, headers: Any, cookies: Any, own: str | None, sizes: list[int]
+    ) -> None:
+        if told := self._tell(request, own):
+            self._sender.put((started, self._note(request), told, status, _headers(headers, cookies, own), sizes[0]))
 
     def _answer(self, request: Any) -> Any:
         body = b""
@@ -84,17 +83,15 @@ class ForetrailMiddleware(Middleware):
         reply = self._reply(request, self._note(request), request.path_info, headers_in(request.META), body)
         return HttpResponse(reply.body, status=reply.status, headers=dict(reply.headers))
 
-    def _note(self, request: Any) -> list[Any]:
-        meta = request.META
-        scheme = None if self._trusts_scheme_header else meta.get("wsgi.url_scheme")  # `request.scheme` is slow
-        raw_path = request.scope.get("raw_path") if hasattr(request, "scope") else None
-        return [request.method, scheme or request.scheme, request.path, raw_path, *map(meta.get, _NOTED)]
+    def _note(self, request: Any) -> tuple[Any, ...]:
+        scope = getattr(request, "scope", None)
+        scheme = request.scheme if scope or self._trusts_scheme_header else None  # it is slow
+        return request.META.copy(), scheme, request.path, scope and scope.get("raw_path")
 
 
-def _read(noted: list[Any]) -> Request:
-    method, scheme, path, raw_path, query, raw_uri, request_uri, address = noted[:8]
-    target = target_of(path, query, "utf-8", raw_uri or request_uri or text_of(raw_path))
-    return method, scheme, target, address, noted[8:]
+def _read(noted: tuple[Any, ...]) -> Request:
+    meta, scheme, path, raw_path = noted
+    return read_environ(meta, path, "utf-8", scheme, text_of(raw_path))
 
 
 def _before_close(request: Any, record: Callable[[], None]) -> None:

@@ -7,7 +7,7 @@ twice as fast as it does between an application's requests, which push it out of
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from json.encoder import encode_basestring_ascii as quoted
 from typing import Any, Optional, Union
 from urllib.parse import quote, unquote
@@ -21,15 +21,16 @@ REQUEST_HEADERS = (
     *("referer", "cookie", "x-forwarded-for", "x-forwarded-host", "host"),
     *("user-agent", "sec-fetch-dest", "sec-purpose", "purpose", "x-purpose", "x-moz"),
 )
-WSGI_HEADERS = tuple(f"HTTP_{name.upper().replace('-', '_')}" for name in REQUEST_HEADERS)
+_WSGI_HEADERS = tuple(f"HTTP_{name.upper().replace('-', '_')}" for name in REQUEST_HEADERS)
 _RESPONSE_HEADERS = ("content-type", "cache-control", "vary", "set-cookie", "content-length")
 
 # The method, the scheme, the encoded path and query, the peer's address, and the values of REQUEST_HEADERS.
 Request = tuple[str, str, str, Optional[str], Sequence[Header]]
 # What only the application knows: user, session, name, tier and template.
 Told = tuple[Optional[str], Optional[str], Optional[str], Optional[str], Optional[str]]
+NOTHING_TOLD: Told = (None, None, None, None, None)
 # The start time, the request in the protocol's own form, what was told, and the status, headers and counted bytes.
-Note = tuple[float, Any, Told, int, Iterable[Any], int]
+Note = tuple[float, Any, Told, Union[int, str], Iterable[Any], int]
 
 _MAX_TEXT = 4096  # the service's limit
 _MAX_HEADER = 1024
@@ -51,14 +52,10 @@ class EventWriter:
         self.cookie = SessionCookie(options.session_cookie or DEFAULT_NAME) if has_cookie else None
         self._shared: dict[tuple[Any, ...], tuple[str, str]] = {}
 
-    def write(self, note: Note) -> str | None:
-        """A line of JSON, or None if the rules leave the request out."""
+    def write(self, note: Note, source: str = "middleware", request: Request | None = None) -> str | None:
+        """A line of JSON, or None if the rules leave the request out. `request` stands in for the noted one."""
         started, noted, told, status, response, size = note
-        return self.line(started, self._read(noted), told, status, response, size, "middleware")
-
-    def line(
-        self, started: float, request: Request, told: Told, status: int, response: Iterable[Any], size: int, source: str
-    ) -> str | None:
+        request = request or self._read(noted)
         method, scheme, target, address, headers = request
         user, session, name, tier, template = told
         has_rules = self._include or self._exclude
@@ -85,9 +82,10 @@ class EventWriter:
             session = self.cookie.value(text_of(headers[1]), text_of(cookies)) or session
         if session:
             fields += f',"session":"{hashed(session)}"'
-        if user or name or tier or template:
-            own = (("user", user), ("name", name), ("tier", tier), ("template", template))
-            for field, value in own:
+        if user:
+            fields += f',"user":{_own_text(user)}'
+        if name or tier or template:
+            for field, value in (("name", name), ("tier", tier), ("template", template)):
                 if value:
                     fields += f',"{field}":{_own_text(value)}'
         if not size and length:
@@ -126,7 +124,9 @@ class EventWriter:
             "vary": vary,
         }
         fields = [f'"{field}":{_own_text(text_of(text)[:_MAX_HEADER])}' for field, text in texts.items() if text]
-        fields.append(f'"status":{status:d}' if is_cookieless else f'"status":{status:d},"sets_cookie":true')
+        fields.append(f'"status":{int(status[:3] if isinstance(status, str) else status)}')
+        if not is_cookieless:
+            fields.append('"sets_cookie":true')
         written = f"{scheme}://{text_of(host)}" if _HOST.fullmatch(text_of(host)) else "", ",".join(fields)
         if sum(len(trait) for trait in traits if isinstance(trait, (str, bytes))) <= _MAX_HEADER:
             if len(self._shared) >= _MAX_REMEMBERED:
@@ -169,6 +169,16 @@ def stated_size(content_length: str | bytes) -> int:
 
 def text_of(header: Header) -> str:
     return header.decode("latin-1") if isinstance(header, bytes) else header or ""
+
+
+def read_environ(
+    environ: Mapping[str, Any], path: str, encoding: str, scheme: str | None = None, raw: str = ""
+) -> Request:
+    get = environ.get
+    # gunicorn keeps the URL as it was sent in RAW_URI, and other servers in REQUEST_URI.
+    target = target_of(path, get("QUERY_STRING"), encoding, raw or get("RAW_URI") or get("REQUEST_URI"))
+    scheme = scheme or get("wsgi.url_scheme") or "http"
+    return environ["REQUEST_METHOD"], scheme, target, get("REMOTE_ADDR"), [*map(get, _WSGI_HEADERS)]
 
 
 def target_of(path: str, query: str | None, encoding: str, raw: str | None) -> str:

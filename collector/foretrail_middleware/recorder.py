@@ -107,7 +107,7 @@ class Middleware:
             host, _, target = rest.partition("/")
             seen = (event.get("referrer"), values[1], None, None, host, values[5], None)
             view = ("GET", scheme, f"/{target}", address, seen)
-            if line := self._writer.line(time.time(), view, told, 200, (), 0, "beacon"):
+            if line := self._writer.write((time.time(), noted, told, 200, (), 0), "beacon", view):
                 self._sender.put(line)
         return Reply(status, beacon.ANSWER_HEADERS)
 

@@ -24,7 +24,7 @@ from foretrail_middleware.options import Options
 log = logging.getLogger("foretrail")
 
 _GATHER_SECONDS = 0.1
-_MOST_NOTES = 64  # half a millisecond's work, and a bound on the headers that notes keep alive
+_MOST_NOTES = 64  # under a millisecond's work, and a bound on the headers that notes keep alive
 _IDLE_SECONDS = 4.0  # servers tend to close an idle connection after 5
 _BATCH_BYTES = 2**19  # nginx refuses a body of more than 1 MiB by default
 _LONGEST_BACKOFF = 5.0

@@ -10,16 +10,13 @@ from time import time
 from typing import Any
 
 from foretrail_middleware.beacon import MAX_BODY_BYTES
-from foretrail_middleware.events import WSGI_HEADERS, Request, Told, response_headers, target_of
+from foretrail_middleware.events import Request, Told, read_environ
 from foretrail_middleware.recorder import OWN_PATHS, SEEN, Framework, Middleware, headers_in, user_in_session
 
 Environ = dict[str, Any]
+Headers = list[tuple[str, str]]
 Write = Callable[[bytes], object]
 StartResponse = Callable[..., Write]
-
-# gunicorn keeps the URL as it was sent in RAW_URI, and other servers in REQUEST_URI.
-_LINE = ("REQUEST_METHOD", "wsgi.url_scheme", "SCRIPT_NAME", "PATH_INFO", "QUERY_STRING", "RAW_URI", "REQUEST_URI")
-_NOTED = (*_LINE, "REMOTE_ADDR", *WSGI_HEADERS)
 
 
 class ForetrailMiddleware(Middleware):
@@ -35,21 +32,47 @@ class ForetrailMiddleware(Middleware):
         environ[SEEN] = True
         if self._options.beacon and environ.get("PATH_INFO") in OWN_PATHS:
             return self._answer(environ, start_response)
-        response = _Response(self, environ, start_response)
+        started, size = time(), 0
+        status = ""
+        headers: Headers = []
+        told: Told | None = None  # from the response's start until it is recorded
+
+        def start(its_status: str, its_headers: Headers, exc_info: Any = None) -> Write:
+            """Flask calls this with its request still open and its session already saved."""
+            nonlocal status, headers, told
+            status, headers, cookie = its_status, its_headers, None
+            if self._options.set_cookie and (cookie := self._new_cookie(environ, environ, headers)):
+                its_headers = [*headers, ("Set-Cookie", cookie)]
+            write = start_response(status, its_headers, exc_info) if exc_info else start_response(status, its_headers)
+            told = self._tell(environ, cookie)
+
+            def counting_write(chunk: bytes) -> object:
+                nonlocal size
+                size += len(chunk)
+                return write(chunk)
+
+            return counting_write
+
+        def record(body_size: int) -> None:
+            if ending := told if status else self._tell(environ):
+                # A copy, since a server may use its own again.
+                self._sender.put((started, environ.copy(), ending, status or 500, headers, size + body_size))
+
         try:
-            body = response.body = self.app(environ, response.start)
+            body = self.app(environ, start)
         except Exception:
-            response.record()
+            record(0)
             raise
         # Servers treat lists and files specially, so the body is wrapped only if there is no other way to its size.
-        if not response.status:
-            return response
-        if response.told and not response.states_size():
+        for name, _ in headers:
+            if name == "Content-Length" or name == "content-length":
+                break
+        else:
             if isinstance(body, (list, tuple)):
-                response.size += sum(map(len, body))
+                size += sum(map(len, body))
             elif type(body) is not environ.get("wsgi.file_wrapper") and not hasattr(body, "read"):
-                return response
-        response.record()
+                return _CountedBody(body, record)
+        record(0)
         return body
 
     def _answer(self, environ: Environ, start_response: StartResponse) -> Iterable[bytes]:
@@ -58,80 +81,53 @@ class ForetrailMiddleware(Middleware):
             unstated = MAX_BODY_BYTES + 1 if environ.get("wsgi.input_terminated") else 0
             length = max(int(environ.get("CONTENT_LENGTH") or unstated), 0)
             body = environ["wsgi.input"].read(min(length, MAX_BODY_BYTES + 1))
-        app: Any = getattr(self.app, "__self__", self.app)
         with ExitStack() as flask_context:  # in which the visitor is who they are on any other route
             with suppress(Exception):
-                flask_context.enter_context(app.request_context(environ))
-            reply = self._reply(environ, [*map(environ.get, _NOTED)], environ["PATH_INFO"], headers_in(environ), body)
+                flask_context.enter_context(_flask_app(self.app).request_context(environ))
+            reply = self._reply(environ, environ, environ["PATH_INFO"], headers_in(environ), body)
         start_response(f"{reply.status} {HTTPStatus(reply.status).phrase}", list(reply.headers))
         return [reply.body]
 
 
-class _Response:
-    body: Iterable[bytes] = ()
-    told: Told | None = None
-    status = size = 0
-    _headers: Iterable[tuple[str, str]] = ()
-
-    def __init__(self, middleware: ForetrailMiddleware, environ: Environ, start_response: StartResponse) -> None:
-        self._middleware, self._environ, self._start_response = middleware, environ, start_response
-        self._started = time()
-
-    def start(self, status: str, headers: list[tuple[str, str]], *exc_info: Any, **keywords: Any) -> Write:
-        """Flask calls this with its request still open and its session already saved."""
-        middleware, environ, cookie = self._middleware, self._environ, None
-        self._headers = headers
-        if middleware._options.set_cookie:
-            cookie = middleware._new_cookie(environ, [*map(environ.get, _NOTED)], headers)
-            headers = [*headers, ("Set-Cookie", cookie)] if cookie else headers
-        self._write = self._start_response(status, headers, *exc_info, **keywords)
-        self.status = int(status[:3])
-        self.told = middleware._tell(environ, cookie)
-        return self._counting_write
-
-    def states_size(self) -> bool:
-        for name, _ in self._headers:
-            if name == "Content-Length":
-                return True
-        return response_headers(self._headers)[4] is not None
-
-    def record(self) -> None:
-        if not self.status:
-            self.status, self.told = 500, self._middleware._tell(self._environ)
-        told, self.told = self.told, None
-        if told:
-            noted = [*map(self._environ.get, _NOTED)]
-            self._middleware._sender.put((self._started, noted, told, self.status, self._headers, self.size))
+class _CountedBody:
+    def __init__(self, body: Iterable[bytes], record: Callable[[int], None]) -> None:
+        self._body, self._size = body, 0
+        self._record: Callable[[int], None] | None = record
 
     def __iter__(self) -> Iterator[bytes]:
-        for chunk in self.body:
-            self.size += len(chunk)
+        for chunk in self._body:
+            self._size += len(chunk)
             yield chunk
 
     def close(self) -> None:
-        self.record()
-        if hasattr(self.body, "close"):
-            self.body.close()
-
-    def _counting_write(self, chunk: bytes) -> object:
-        self.size += len(chunk)
-        return self._write(chunk)
+        record, self._record = self._record, None
+        if record:
+            record(self._size)
+        if hasattr(self._body, "close"):
+            self._body.close()
 
 
-def _read(noted: list[Any]) -> Request:
-    method, scheme, root, path, query, raw_uri, request_uri, address = noted[:8]
-    target = target_of((root or "") + (path or ""), query, "latin-1", raw_uri or request_uri)
-    return method, scheme or "http", target, address, noted[8:]
+def _read(environ: Environ) -> Request:
+    return read_environ(environ, environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", ""), "latin-1")
+
+
+def _flask_app(app: Any) -> Any:
+    """Werkzeug's middlewares, such as ProxyFix, keep what they wrap as `app`."""
+    app = getattr(app, "__self__", app)
+    return app if hasattr(app, "request_context") else _flask_app(app.app)
 
 
 def _identify(environ: Environ) -> tuple[object, object]:
     user = key = None
-    flask: Any = sys.modules.get("flask")
-    if flask and "werkzeug.request" in environ and flask.has_request_context():
-        session = flask.session._get_current_object()
-        if issubclass(type(session), dict) and dict.__len__(session) > dict.__contains__(session, "_permanent"):
+    if "werkzeug.request" in environ and (flask := sys.modules.get("flask")):
+        try:
+            session = flask.session._get_current_object()
+        except RuntimeError:  # Werkzeug without Flask, or a request that has ended
+            session = None
+        if issubclass(type(session), dict) and session:
+            user = user_in_session(session)
             # Only a session kept on the server has an id, and an empty one gets another with every request.
-            user, key = user_in_session(session), getattr(session, "sid", None)
+            key = getattr(session, "sid", None) if dict.keys(session) != {"_permanent"} else None
     return environ.get("REMOTE_USER") if user is None else user, key
 
 

@@ -116,8 +116,7 @@ def test_responses_are_unchanged_and_every_one_is_recorded(launch, collector, ki
     assert [event.get("user") for event in events[:4]] == [None, "1", "1", "1"]
     assert re.fullmatch(r"/shop/orders/(\{number\}|<(int:)?number>)", events[4]["template"])
     assert (events[0]["bytes"], events[0]["ip"], events[7]["bytes"]) == (5, "127.0.0.1", 20)
-    if kind != "fastapi":  # where the session's middleware stands further out
-        assert (events[1]["sets_cookie"], events[2]["vary"]) == (True, "Cookie")
+    assert (events[1]["sets_cookie"], events[2]["vary"]) == (True, "Cookie")
     if kind == "django":
         bare.stop()
         queries = [re.findall(r"SQL (\S+) (\d+)", each.output)[: len(pages)] for each in (bare, site)]
