@@ -132,9 +132,16 @@ def caddy(hit: Hit) -> str:
     headers = {"User-Agent": [hit.agent], "Accept": ["*/*"], "Accept-Encoding": ["gzip, br"], "Referer": [hit.referrer]}
     request = {"remote_ip": hit.ip, "remote_port": str(hit.port), "client_ip": hit.ip, "proto": "HTTP/1.1"}
     entry = {
-        **{"level": "info", "ts": hit.at.timestamp() + 0.25, "logger": "http.log.access", "msg": "handled request"},
+        "level": "info",
+        "ts": hit.at.timestamp() + 0.25,
+        "logger": "http.log.access",
+        "msg": "handled request",
         "request": request | {"method": hit.method, "host": HOST, "uri": hit.url, "headers": headers},
-        **{"bytes_read": 0, "user_id": "", "duration": 0.0012, "size": hit.size, "status": hit.status},
+        "bytes_read": 0,
+        "user_id": "",
+        "duration": 0.0012,
+        "size": hit.size,
+        "status": hit.status,
         "resp_headers": {"Server": ["Caddy"], "Vary": ["Accept-Encoding"]},
     }
     return json.dumps(entry, separators=(",", ":"))
@@ -142,11 +149,23 @@ def caddy(hit: Hit) -> str:
 
 def traefik(hit: Hit) -> str:
     entry = {
-        **{"ClientAddr": f"{hit.ip}:{hit.port}", "ClientHost": hit.ip, "ClientUsername": "-"},
-        **{"DownstreamContentSize": hit.size, "DownstreamStatus": hit.status, "Duration": hit.port * 100},
-        **{"RequestHost": HOST, "RequestMethod": hit.method, "RequestPath": hit.url, "RequestProtocol": "HTTP/1.1"},
-        **{"RouterName": "shop@file", "StartUTC": f"{hit.at:%FT%T}.{hit.port:09}Z", "level": "info", "msg": ""},
-        **{"request_Referer": hit.referrer, "request_User-Agent": hit.agent, "time": f"{hit.at:%FT%T}Z"},
+        "ClientAddr": f"{hit.ip}:{hit.port}",
+        "ClientHost": hit.ip,
+        "ClientUsername": "-",
+        "DownstreamContentSize": hit.size,
+        "DownstreamStatus": hit.status,
+        "Duration": hit.port * 100,
+        "RequestHost": HOST,
+        "RequestMethod": hit.method,
+        "RequestPath": hit.url,
+        "RequestProtocol": "HTTP/1.1",
+        "RouterName": "shop@file",
+        "StartUTC": f"{hit.at:%FT%T}.{hit.port:09}Z",
+        "level": "info",
+        "msg": "",
+        "request_Referer": hit.referrer,
+        "request_User-Agent": hit.agent,
+        "time": f"{hit.at:%FT%T}Z",
     }
     return json.dumps(entry, separators=(",", ":"))
 

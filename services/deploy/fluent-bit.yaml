@@ -32,7 +32,7 @@ pipeline:
     - name: http
       match: "*"
       host: 127.0.0.1
-      port: 8000
+      port: 8480
       uri: /v1/events
       header: Authorization Bearer ${FORETRAIL_TOKEN}
       format: json_lines

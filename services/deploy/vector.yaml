@@ -26,7 +26,7 @@ sinks:
   foretrail:
     type: http
     inputs: [events]
-    uri: http://127.0.0.1:8000/v1/events
+    uri: http://127.0.0.1:8480/v1/events
     auth:
       strategy: bearer
       token: ${FORETRAIL_TOKEN}

@@ -15,9 +15,10 @@ from foretrail_collector.formats.parsing import Column, Format, Parsed, sift
 from foretrail_collector.formats.time_column import read_times
 from foretrail_collector.times import EITHER_FIRST
 
-_MISSING = ["-", "NULL", "null", "\\N", "None", "NaN", "nan", "N/A", "#N/A"]
+_MISSING = ["-", "NULL", "null", "\\N", "None", "NaN", "nan", "N/A", "n/a", "#N/A"]
 _GROUPED_DIGITS = r"^[0-9]{1,3}(?:[.,'\s][0-9]{3})+(?:[.,]0{1,2})?$"
 _BAD_TIME = "the time is not Unix seconds or a date such as 2024-01-31 13:45:00"
+_SPREADSHEET_DAYS = (36_526, 60_000)  # from the year 2000 on, and as Unix seconds half of one day in 1970
 _FIX = "save its dates with the year first, as in 2024-01-31"
 
 _Faults = Sequence[tuple[NDArray[np.bool_], str]]
@@ -29,11 +30,14 @@ class EventTable:
     def __init__(self) -> None:
         self._day_first: bool | None = None
         self._waiting: list[tuple[pl.DataFrame, NDArray[Any], _Faults]] = []
-        self._unsettled = ""
+        self._unsettled, self._is_first = "", True
 
     def parse(self, columns: Mapping[str, pl.Series], lines: NDArray[Any], now: float, faults: _Faults = ()) -> Parsed:
         """`columns` has each field that is present. A row with no value and no fault is a blank line."""
         table = _with_whole_times(dict(columns))
+        if "time" in table and self._is_first:
+            self._is_first = False
+            _refuse_spreadsheet_days(table["time"])
         if "time" in table and table["time"].dtype == pl.String:
             self._settle(table["time"], lines)
         if self._unsettled or self._waiting:
@@ -87,6 +91,12 @@ class EventFile(Format):
 
     def finish(self) -> None:
         self._table.finish()
+
+
+def _refuse_spreadsheet_days(times: pl.Series) -> None:
+    numbers = times.cast(pl.String).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).drop_nulls()
+    if len(numbers) and numbers.is_between(*_SPREADSHEET_DAYS).all():
+        raise InputError(f"its times, such as {numbers[0]}, look like a spreadsheet's day numbers: {_FIX}")
 
 
 def _with_whole_times(table: dict[str, pl.Series]) -> dict[str, pl.Series]:

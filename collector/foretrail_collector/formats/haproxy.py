@@ -14,7 +14,7 @@ from foretrail_collector.formats.time_column import read_times
 _LINE = re.compile(rb":\d+ \[\d\d/\w{3}/\d{4}(?::\d\d){3}\.\d{3}\] \S+ \S+ (?:[-+]?\d+/){4}[-+]?\d+ ")
 _NOTICE = r"(?:Proxy|Server|backend|Stopping|Pausing) \S+ |^\[(?:NOTICE|WARNING|ALERT)\]|: SSL handshake failure"
 _MAX_CAPTURES = 12
-# The log does not name the headers that it captures, so each place is known by what most of its values look like.
+# Captured headers have no names, so each place is known by what half or more of its values look like.
 _LOOKS = {
     "forwarded": ADDRESS_LIST,
     "referrer": r"^https?://[^/]+/",
@@ -64,7 +64,7 @@ def _name_captures(captures: list[Column], known: dict[str, int]) -> dict[str, i
     for place, capture in enumerate(captures):
         if place not in places.values() and len(values := capture.distinct.filter(capture.distinct != "")):
             for field, look in _LOOKS.items():
-                if field not in places and values.str.contains(look).sum() * 2 > len(values):
+                if field not in places and values.str.contains(look).sum() * 2 >= len(values):
                     places[field] = place
                     break
     return places

@@ -58,7 +58,9 @@ class JsonLog(Format):
         table = {field: values[path] for field, path in paths.items() if field != "date"}
         nothing = pl.repeat(None, len(is_broken), dtype=pl.String, eager=True)
         has_target = (table.get("request", nothing).is_not_null() | table.get("page", nothing).is_not_null()).to_numpy()
-        is_message = ~has_target & table.get("status", nothing).is_null().to_numpy()
+        is_message = ~has_target
+        for field in ("status", "ip", "peer"):
+            is_message &= table.get(field, nothing).is_null().to_numpy()
         if "logger" in table:  # Caddy's errors and proxy traces repeat a request that it also logs
             is_message |= ~table.pop("logger").str.starts_with("http.log.access").fill_null(True).to_numpy()
         times = read_times(table.pop("time", nothing))

@@ -35,7 +35,7 @@ def parse_log(
         columns["ip"] = Column.of(peer.str.strip_chars_end("0123456789").str.strip_suffix(":"))
     ip, forwarded = _client(columns.get("ip") or columns.get("forwarded", nothing))
     method, page = _target(columns, nothing)
-    status, size = columns.get("status", nothing), columns.get("bytes", nothing)
+    status, size = (_whole(columns.get(field, nothing)) for field in ("status", "bytes"))
     has_status = status.distinct.str.contains(r"^(?:[0-9]{3}|0|-1?)$")  # the last three: nothing was answered
     rows, unreadable, examples = sift(
         np.arange(first_line, first_line + len(times)),
@@ -99,6 +99,11 @@ def blank_lines(first: pl.Series, *others: pl.Series) -> NDArray[np.bool_]:
 
 def fails(passes: pl.Series) -> NDArray[np.bool_]:
     return (~passes.fill_null(False)).to_numpy()
+
+
+def _whole(numbers: Column) -> Column:
+    """Some programs that pass JSON on write 200 as 200.0."""
+    return Column(numbers.distinct.str.strip_suffix(".0"), numbers.codes)
 
 
 def _client(address: Column) -> tuple[Column, Column | None]:

@@ -79,4 +79,4 @@ def _from_local(times: NDArray[np.float64]) -> NDArray[np.float64]:
     quarters, codes = np.unique(np.nan_to_num(times).clip(0, 2**32) // _QUARTER_HOUR, return_inverse=True)
     starts = (quarters * _QUARTER_HOUR).tolist()
     shifts = np.array([time.mktime((*time.gmtime(start)[:8], -1)) - start for start in starts], float)
-    return times + shifts[codes]
+    return np.asarray(times + shifts[codes])

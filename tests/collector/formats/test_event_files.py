@@ -38,6 +38,7 @@ def test_a_far_later_date_tells_day_from_month(read, monkeypatch, last, first):
         ("time,user,page\n13/02/2024,u,/a\n02/13/2024,u,/a\n", "day first and others the month"),
         ("time,user,Landing URL\n1,u,/a\n", "--column 'page=Landing URL'"),
         ("time,user_id,uid,page\n1,u,v,/a\n", "could both be the user.*--column user=user_id"),
+        ("time,user,page\n45296.4167,u,/a\n", "spreadsheet's day numbers"),
         ("signup_date,user,page\n1,u,/a\n", "--column time=signup_date"),
     ],
 )
