@@ -10,8 +10,14 @@ _LONGEST_AGENT = 512
 _KEY_LENGTH = 3
 _LITERAL_START = re.compile(r"\^?((?:(?:[\w /:;!@-]|\\[^\w])(?![?*{]))*)")
 _SAYS_SO = re.compile(
-    r"(?<!cu)bot\b|crawl|spider|scraper|https?://|headless|kube-probe|health-?check"
+    r"(?<!cu)bot\b|crawl|spider|scraper|https?://|headless|kube-probe|health[- ]?(?:check|probe)"
+    r"|googlehc|envoy/hc|internal dummy|gobuster|dirbuster|feroxbuster"
     r"|^(?:java|php|ruby|python|perl|wordpress|drupal|node|undici|guzzlehttp|postmanruntime|prometheus|apachebench)\b"
+)
+# Browsers and apps' own web views whose makers also run crawlers, and which the list takes for those.
+_PEOPLES_APP = re.compile(
+    r"MetaIAB|FB_IAB|FBAN/|Instagram \d|SogouMobileBrowser|MetaSr|"
+    r"baiduboxapp|NAVER\(inapp|\[Pinterest/"
 )
 
 
@@ -24,7 +30,7 @@ def judge_agent(user_agent: str) -> Reason:
 def _judge(agent: str) -> Reason:
     if agent == "-":
         return Reason.NO_USER_AGENT
-    if agent and (_SAYS_SO.search(agent.lower()) or is_listed(agent)):
+    if agent and (_SAYS_SO.search(agent.lower()) or (not _PEOPLES_APP.search(agent) and is_listed(agent))):
         return Reason.BOT
     return Reason.NONE
 

@@ -36,7 +36,7 @@ class Knowledge(msgspec.Struct):
     """What cleaning has learned of a site. Several files of one site may share it, and it is kept over a restart."""
 
     referrers: dict[int, Evidence] = {}
-    hosts: dict[str, int] = {}
+    hosts: list[str] = []
     behaviour: Memory = msgspec.field(default_factory=Memory)
 
 
@@ -65,7 +65,8 @@ class Cleaner:
 
     def clean(self, requests: Requests, *, now: float) -> Batch:
         """The records keep the order of the requests."""
-        verdicts, hosts = Verdicts(requests, self._rules, now), _hosts(requests)
+        verdicts = Verdicts(requests, self._rules, now)
+        hosts = _hosts(requests, (_KINDS[verdicts.reasons] != _DROPPED).nonzero()[0])
         self._leave_other_sites(verdicts, requests, hosts)
         self._leave_other_sources(verdicts, requests)
         kinds = _KINDS[verdicts.reasons]
@@ -200,13 +201,18 @@ class Cleaner:
         )
 
 
-def _hosts(requests: Requests) -> Texts | None:
-    """Each request's site, where the source or an absolute URL names it."""
-    named = requests.host or requests.page
-    if not requests.host and all(url.startswith("/") for url in named.values):
+def _hosts(requests: Requests, rows: Rows) -> Texts | None:
+    """The site of each of these rows, where the source or an absolute URL names it. Other rows get any of them."""
+    named = (requests.host or requests.page).take(rows)
+    if requests.host:
+        sites = Texts.of([site_name(host) for host in named.values])
+    else:
+        sites = Texts.of(["" if url.startswith("/") else site_of_url(url) for url in named.values])
+    if not sites:
         return None
-    distinct = Texts.of([site_name(value) if requests.host else site_of_url(value) for value in named.values])
-    return distinct and Texts(distinct.values, distinct.codes[named.codes])
+    codes = np.zeros(len(requests), np.int32)
+    codes[rows] = sites.codes[named.codes]
+    return Texts(sites.values, codes)
 
 
 def _flags(requests: Requests, rows: Rows) -> NDArray[np.uint8]:

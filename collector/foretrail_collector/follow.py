@@ -27,7 +27,15 @@ from foretrail_collector.ordering import LogSorter, Pile, in_parts, in_time_orde
 from foretrail_collector.problems import Problems
 from foretrail_collector.rotation import rotated_copies, status_of
 from foretrail_collector.rules import Rules
-from foretrail_collector.sources import IDLE_SECONDS, STANDARD_INPUT, Mark, Source, TruncatedError, open_source
+from foretrail_collector.sources import (
+    IDLE_SECONDS,
+    STANDARD_INPUT,
+    Mark,
+    Source,
+    TruncatedError,
+    is_silent,
+    open_source,
+)
 from foretrail_collector.spool import Spool
 
 POSITION_VERSION = 1
@@ -135,6 +143,8 @@ class _Reader:
 
     def _is_waiting(self) -> bool:
         """Whether the file is away, unchanged since it was read once, or being written again."""
+        if is_silent(str(self._path)):
+            return True
         if not (status := status_of(self._path)):
             return self._is_live
         if self._position.finished is None:

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from foretrail.pages import split_origin
 from foretrail_collector.columns import Texts
 
-SETTLED_VIEWS = 100
-_MAX_HOSTS = 100
+_NAME = re.compile(r"^[^\[:]*[a-z][^:]*$")
 
 logger = logging.getLogger(__name__)
 
@@ -29,22 +28,23 @@ def site_of_url(url: str) -> str:
 
 
 class BusiestHost:
-    """Without a setting, the site is the host with the most page views at the start."""
+    """Without a setting, the site is the host with the most page views in the first piece that has any.
 
-    def __init__(self, views: dict[str, int]) -> None:
-        self._views = views
+    It stays so, or two sites' pages would mix. Scanners ask by address, so an address is never chosen.
+    """
+
+    def __init__(self, chosen: list[str]) -> None:
+        self._chosen = chosen
         self._has_said = False
 
     def choose(self, hosts: Texts, is_view: NDArray[np.bool_]) -> Sequence[str]:
-        views = self._views
         seen = np.bincount(hosts.codes[is_view], minlength=len(hosts.values)).tolist()
-        if max(views.values(), default=0) < SETTLED_VIEWS:
-            for host, count in zip(hosts.values, seen, strict=True):
-                if host and count:
-                    views[host] = views.get(host, 0) + count
-            for host in sorted(views, key=views.__getitem__, reverse=True)[_MAX_HOSTS:]:
-                del views[host]
-        chosen = max(sorted(views), key=views.__getitem__, default="")
+        named = [(-count, host) for host, count in zip(hosts.values, seen, strict=True) if count and _NAME.search(host)]
+        if not self._chosen and named:
+            self._chosen.append(min(named)[1])
+        if not self._chosen:
+            return []
+        [chosen] = self._chosen
         others = [host for host, count in zip(hosts.values, seen, strict=True) if count and host not in ("", chosen)]
         if others and not self._has_said:
             self._has_said = True

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from foretrail.pages import MAX_URL_LENGTH
+from foretrail.pages import is_too_long
 from foretrail_collector.bots import judge_agent
 from foretrail_collector.columns import Requests, Rows, Texts
 from foretrail_collector.reasons import Reason, judge_url
@@ -81,7 +81,7 @@ def _judge_method(method: str) -> Reason:
 
 
 def _judge_name(name: str) -> Reason:
-    return Reason.URL_TOO_LONG if len(name) > MAX_URL_LENGTH else Reason.NONE
+    return Reason.URL_TOO_LONG if is_too_long(name) else Reason.NONE
 
 
 def _judge_type(content_type: str) -> Reason:

@@ -4,7 +4,7 @@ import re
 from enum import IntEnum
 from functools import lru_cache
 
-from foretrail.pages import MAX_URL_LENGTH, split_origin
+from foretrail.pages import is_too_long, split_origin
 
 
 class Reason(IntEnum):
@@ -55,12 +55,13 @@ _BACKGROUND_PATH = re.compile(
     r"|^(?:/api)?/(?:health|ping|metrics|health/(?:live|ready)(?:ness)?)$"
     r"|/(?:healthz|readyz|livez|_health|health[-_]?check|server-status|nginx_status)/?$"
 )
+_SECRET_FILE = re.compile(r"(?:/[^/]*)?/(?:\.(?:env|git|svn|aws|ssh|htaccess|htpasswd)(?:[/.]|$)|wp-config\.php)")
 _BACKGROUND_QUERY = re.compile(r"(?:^|&)(?:(?:wc-ajax|doing_wp_cron|rest_route|_rsc)=|(?:feed|format)=(?:rss|atom))")
 
 
 def judge_url(url: str) -> Reason:
     """NONE for what could be a page."""
-    if len(url) > MAX_URL_LENGTH:
+    if is_too_long(url):
         return Reason.URL_TOO_LONG
     return _cached_judge(url) if len(url) <= 256 else _judge(url)
 
@@ -70,6 +71,8 @@ def _judge(url: str) -> Reason:
     if not path.startswith("/"):
         return Reason.NONE  # a name or an id, chosen by whoever sent it
     path = path.partition(";")[0]
+    if _SECRET_FILE.match(path):  # some sites answer 200 to anything
+        return Reason.SCANNER
     if _ASSET.search(path):
         return Reason.ASSET
     if _BACKGROUND_PATH.search(path) or (query and _BACKGROUND_QUERY.search(query)):

@@ -12,10 +12,9 @@ from foretrail.compiled import Struct, inline, kernel, routine
 from foretrail.compiled.intrinsics import Words, struct_reader
 from foretrail.compiled.store import MOST_CHANGES, ROW_FIELDS, Store, claim, copy_words, find, mark_changed
 from foretrail.errors import InputError
-from foretrail.pages import is_predictable
+from foretrail.pages import MAX_TEXT_BYTES, is_predictable
 
 MIN_VISITORS = 3
-MAX_TEXT_BYTES = 12_000
 POPULARITY_HALF_LIVES = (600.0, 3600.0, 3 * 86400.0)
 
 # The page's text follows, in `used` bytes.

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foretrail.answering import answer_by_ranker, answer_by_updm, imagine
-from foretrail.catalogue import MAX_TEXT_BYTES, Texts, page_key, prepare_texts, text_of
+from foretrail.catalogue import Texts, page_key, prepare_texts, text_of
 from foretrail.compiled.store import Store, header_of, restore_store, used_bytes, used_parts
 from foretrail.errors import InputError
 from foretrail.events import Event, pack
 from foretrail.identity import NOBODY, Identity
 from foretrail.learning import SESSION_NUMBER, learn_records
 from foretrail.model import Model, budget_of, new_model
+from foretrail.pages import MAX_TEXT_BYTES
 from foretrail.records import Batch
 from foretrail.settings import MAX_PREDICTIONS, MAX_TRAIL, MODELS, Settings
 from foretrail.site import Site
@@ -54,8 +55,8 @@ def texts_of(batch: Batch) -> Texts:
 def check_question(k: int, model: str) -> None:
     if model not in _PREDICTORS:
         raise InputError(f"model must be one of {', '.join(MODELS)}, not {model!r}")
-    if not 1 <= k <= MAX_PREDICTIONS:
-        raise InputError(f"k must be between 1 and {MAX_PREDICTIONS}, not {k}")
+    if not isinstance(k, int | np.integer) or not 1 <= k <= MAX_PREDICTIONS:
+        raise InputError(f"k must be a whole number between 1 and {MAX_PREDICTIONS}, not {k}")
 
 
 class Engine:

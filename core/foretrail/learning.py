@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from foretrail.catalogue import Texts, count_arrival, key_of, note_view, page_at, register
+from foretrail.catalogue import NEVER, Texts, count_arrival, key_of, note_view, page_at, register
 from foretrail.compiled import Struct, inline, long_kernel
 from foretrail.compiled.store import expect, expect_row
 from foretrail.model import Model
@@ -23,6 +23,7 @@ from foretrail.records import PRIVATE, Kind, Records
 from foretrail.sessions import LATE, MOVE, RELOAD, arrive, remember, visitor_at
 
 SESSION_NUMBER = np.uint32
+NOT_MODIFIED = 304
 
 
 @inline
@@ -58,7 +59,9 @@ def learn_view(model: Model, record: Struct, texts: Texts, outcome: int) -> None
         register(model.own.pages, texts, record.referrer)  # paths need its text
     at = register(model.own.pages, texts, record.page)
     page = page_at(model.own.pages, at)
-    note_view(model.own.pages, at, record.visitor, time, record.flags & PRIVATE)
+    # "Not modified" confirms the visitor's own copy, and may leave out the header that made it private.
+    confirms_private = record.status == NOT_MODIFIED and page.last_private != NEVER
+    note_view(model.own.pages, at, record.visitor, time, bool(record.flags & PRIVATE) or confirms_private)
     if outcome != MOVE:
         return
     count_arrival(page, time)

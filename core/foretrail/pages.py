@@ -6,6 +6,7 @@ from urllib.parse import quote, unquote
 
 MASK = "~masked~"  # made of characters that no URL encoder changes
 MAX_URL_LENGTH = 4096
+MAX_TEXT_BYTES = 12_000  # of a page, which encoding and masking can make longer than its URL
 
 _LONGEST_CACHED = 256
 _DEEPEST_NESTING = 3  # a URL in a parameter of a URL in a parameter...
@@ -25,21 +26,23 @@ _TRACKING = re.compile(
 _SECRET_NAME = re.compile(
     r".*(?:token|secret|passw(?:or)?d|passphrase|passcode|signature|nonce|sess(?:ion)?id|credentials?|csrf|xsrf"
     r"|email(?:address)?|authorization).*|key|pass|pwd?|pin|auth|sig|sid|sess|session|otp|jwt|hmac|ticket|mail|phone"
-    r"|tel|ssn|ip|cfid|oscsid|zenid|saml(?:request|response)|login|user(?:id|name|login)?|uid|card(?:number)?|cv[cv]"
+    r"|(?:user|new|old|db|admin|login)(?:pass|pwd?)|(?:otp|sms|mfa|twofactor|pin)code|(?:phone|mobile|account)number"
+    r"|(?:client|user|remote)?(?:ip|addr|ipaddr|ipaddress)|cc(?:num|number)|creditcard.*|iban"
+    r"|tel|ssn|cfid|oscsid|zenid|saml(?:request|response)|login|user(?:id|name|login)?|uid|card(?:number)?|cv[cv]"
     r"|.*(?:api|access|auth|order|reset|session|licen[cs]e|private|activation|verification|verify|confirm(?:ation)?"
     r"|invite|invitation|login|security|recovery|oob)(?:key|code|hash)"
 )
-_DOUBTFUL_NAME = re.compile(r"code|state|.*key|.*hash")  # `state=ohio` is a filter, `state=x81k` is OAuth
+_DOUBTFUL_NAME = re.compile(r"cc|code|state|.*key|.*hash")  # `state=ohio` is a filter, `state=x81k` is OAuth
 _SHORT_WORDS = re.compile(r"(?:[A-Za-z][a-z]{0,14}|[A-Z]{2,3})(?:[-_+ ][A-Za-z][a-z]{0,14})*")
 
 _EMAIL = re.compile(r"[\w+-](?:@|%40|%2540)[\w-]{1,63}(?:\.[\w-]{1,63}){0,5}?\.(?!png|jpe?g|gif|webp|svg)[A-Za-z]{2}")
 _SIGNED = re.compile(r"eyJ[\w-]{8}|\([A-Z]\(\w{16}")  # a JSON Web Token; an ASP.NET session without cookies
-_HEX_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-f])(?!\d+(?![0-9a-f]))[0-9a-f]{20,}", re.I)
+_HEX_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-f])(?!\d+(?![0-9a-f]))[0-9a-f]{16,}", re.I)
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}")
-_LONG_WORD = re.compile(r"[A-Za-z0-9_+-]{20,}")
+_LONG_WORD = re.compile(r"[A-Za-z0-9_+-]{16,}")
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 _NUMBER = re.compile(r"[0-9]+")
-_SLUG = re.compile(r"(?:[A-Za-z][a-z]{0,14}|[0-9]{1,3})(?:[-_.](?:[A-Za-z][a-z]{0,14}|[0-9]{1,3}))*")
+_SLUG = re.compile(r"(?:[A-Za-z][a-z]{0,14}|v?[0-9]{1,3})(?:[-_.](?:[A-Za-z][a-z]{0,14}|[0-9]{1,3}|20[0-9]{2}))*")
 _BEFORE_SECRET = re.compile(
     r"(?:(?:password|email|account)s?[-_]?)?(?:reset|verify|verification|confirm|confirmation|activate|activation)"
     r"(?:[-_]?(?:password|email|account))?|(?:accept[-_]?)?invit(?:e|ation)s?|unsubscribe|token|magic(?:[-_]?link)?|otp",
@@ -52,14 +55,15 @@ _BEFORE_PUBLIC_ID = re.compile(
 )
 
 _ACCOUNT_PAGE = re.compile(
-    r"(?:wp-|user[-_]?|customer[-_]?|account[-_]?|special:user)?(?:log|sign)[-_ ]?(?:in|out|on|off)"
-    r"|(?:wp-|site|phpmy|super)?admin|administrator|admin[-_]?(?:panel|area|login)|oauth2?|sso|saml2?"
+    r"(?:wp-|do[-_]?|user[-_]?|customer[-_]?|account[-_]?|special:user)?(?:log|sign)[-_ ]?(?:in|out|on|off)"
+    r"(?:[-_]?(?:user|form|page))?"
+    r"|(?:wp-|site|phpmy|super)?admin|administrator|admin[-_]?(?:panel|area|login|dashboard|console)|oauth2?|sso|saml2?"
     r"|(?:reset|forgot|forgotten|lost|change|recover|new)[-_ ]?(?:your[-_]|my[-_])?pass(?:word)?"
     r"|password[-_ ]?(?:resets?|recovery|change|forgot|forgotten)",
     re.IGNORECASE,
 )
 _PASSWORD_PATH = re.compile(
-    r"/(?:passwords?/(?:reset|new|edit|forgot|email|change)|(?:user|account)s?/password)(?:/|$)"
+    r"/(?:passwords?/(?:reset|new|edit|forgot|email|change)|(?:user|account)s?/password|sessions?/(?:new|destroy))(?:/|$)"
 )
 _ROUTING_NAMES = frozenset({"action", "act", "do", "route", "r", "page", "view", "task", "mode", "controller", "title"})
 
@@ -82,6 +86,13 @@ def clean_page(url: str) -> str:
 def page_and_url(url: str) -> tuple[str, str]:
     """The page, and the same with its parameters in their first order, which is what a cache knows it by."""
     return _cached_clean(url) if len(url) <= _LONGEST_CACHED else _clean(url)
+
+
+def is_too_long(url: str) -> bool:
+    if len(url) > MAX_URL_LENGTH:
+        return True
+    # One character becomes at most twelve.
+    return 12 * len(url) > MAX_TEXT_BYTES and len(clean_page(url).encode(errors="replace")) > MAX_TEXT_BYTES
 
 
 def split_origin(url: str) -> tuple[str, str]:
@@ -225,6 +236,8 @@ def _is_secret(text: str, parent: str = "") -> bool:
     for run in _LONG_RUN.findall(text):
         numbers = len(_NUMBER.findall(run))
         if numbers >= 4 or (numbers and len(run) <= 3 * len(_SYLLABLE.findall(run))):
+            return True
+        if numbers >= 2 and _lacks_vowels(_NUMBER.sub("", run)):
             return True
         if len(run) >= 24 and (numbers >= 2 or (run.isalpha() and _lacks_vowels(run))):
             return True

@@ -7,7 +7,6 @@ shard and adds the copies up, so a row that arrives twice, or again after a repl
 import numpy as np
 
 from foretrail.catalogue import (
-    MAX_TEXT_BYTES,
     MIN_VISITORS,
     PAGE_WORDS,
     POPULARITY_HALF_LIVES,
@@ -35,6 +34,7 @@ from foretrail.compiled.store import (
 )
 from foretrail.errors import InputError
 from foretrail.model import new_counts
+from foretrail.pages import MAX_TEXT_BYTES
 from foretrail.prediction.contexts import (
     CONTEXT_BITS,
     CONTEXT_WORDS,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from foretrail.errors import InputError
-from foretrail.pages import clean_page
+from foretrail.pages import clean_page, is_too_long
 
 MAX_TEMPLATES = 2000
 
@@ -29,7 +29,7 @@ class Templates:
         self._ordered: list[str] = []
         self._matcher: re.Pattern[str] | None = None
         for route in routes:
-            if not route.startswith("/"):
+            if not route.startswith("/") or re.search("[{}<>]", _PLACEHOLDER.sub("", route)):
                 raise InputError(f"a template is a path such as /orders/{{id}}, not {route!r}")
             self.add(route)
 
@@ -38,6 +38,8 @@ class Templates:
 
     def add(self, route: str) -> str | None:
         """Returns the page that the route stands for, or None if it has no placeholder."""
+        if is_too_long(route):
+            return None
         template, pattern = _parse(route)
         if template not in self._patterns and len(self._patterns) < MAX_TEMPLATES:
             self._patterns[template], self._matcher = pattern, None

@@ -29,7 +29,7 @@ def test_people_are_kept_and_programs_that_pose_as_browsers_are_not(tmp_path):
     views, skipped = tally(read_log(tmp_path, as_log(requests)))
     before_they_showed = {"/archive/0": 1, "/archive/1": 1, "/status": 5}
     assert views == pages_of(people()) | before_they_showed
-    assert [skipped[reason] for reason in ("no_assets", "crawler", "scanner", "monitor")] == [200, 50, 1, 35]
+    assert [skipped[reason] for reason in ("no_assets", "crawler", "scanner", "monitor")] == [200, 50, 3, 35]
     assert views.total() + skipped.total() == len(requests)
 
 
@@ -107,3 +107,16 @@ def test_a_flood_before_the_first_people_is_judged_whatever_the_size_of_the_piec
         while log.poll():
             pass
         assert tally(Batch.decode(payload) for _, payload in spool.read(0, 1000))[0] == pages_of(people())
+
+
+def test_what_pages_poll_is_no_view(tmp_path):
+    polls = [
+        Request(60 * n + after, f"198.51.100.{n}", "/inbox-count", "/shop/a") for n in range(30) for after in (3, 8, 15)
+    ]
+    idlers = [request for n in range(30) for request in person(f"198.51.100.{n}", 60 * n, ["/shop/a"])]
+    assert tally(read_log(tmp_path, as_log([*people(), *idlers, *polls])))[0] == pages_of([*people(), *idlers])
+
+
+def test_a_health_check_is_told_beside_a_few_people(tmp_path):
+    checks = [Request(10 * n, BOT, "/") for n in range(200)]
+    assert tally(read_log(tmp_path, as_log([*people(5), *checks])))[1]["monitor"] == 195

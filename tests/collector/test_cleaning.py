@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from foretrail import records
+from foretrail import Engine, records
 from foretrail.identity import Identity
 from foretrail.records import Kind
 from foretrail_collector.posted import PostedEvents
@@ -57,3 +57,40 @@ def test_the_visitor_is_the_user_else_the_session_else_the_address_and_agent():
 
 def test_a_time_a_little_ahead_is_clamped():
     assert cleaned({"time": NOW + 299}).records["time"].tolist() == [NOW]
+
+
+@pytest.mark.parametrize("field", ["page", "referrer", "name", "template"])
+@pytest.mark.parametrize("text", ["/search?q=" + "語" * 1400, "/" + "|" * 4050, "/?" + "ip=1&" * 810, "😀" * 4000])
+def test_a_text_that_grows_too_long_when_encoded_costs_no_other_event(field, text):
+    engine, batch = Engine(), cleaned({}, {field: text})
+    engine.learn(batch)
+    assert engine.stats().views + batch.skipped.get("url_too_long", 0) == 2
+
+
+def test_a_bare_not_modified_keeps_a_page_private():
+    visits = [{"page": "/"}, {"cache_control": "private"}, {"page": "/"}, {"status": 304}]
+    engine = Engine()
+    engine.learn(cleaned(*(event | {"user": user} for user in "abc" for event in visits)))
+    assert engine.predict(page="/") == []
+
+
+@pytest.mark.parametrize("agent", ["GoogleHC/1.0", "Envoy/HC", "Consul Health Check", "gobuster/3.6"])
+def test_health_checks_and_scanners_are_known_by_name(agent):
+    assert cleaned({"user_agent": agent}).skipped == {"bot": 1}
+
+
+@pytest.mark.parametrize("app", ["MetaIAB Facebook", "SogouMobileBrowser/5.28", "[FB_IAB/FB4A;FBAV/440.0.0.31;]"])
+def test_an_apps_web_view_is_a_person(app):
+    browser = "Mozilla/5.0 (Linux; Android 14; wv) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/126.0 Mobile"
+    assert cleaned({"user_agent": f"{browser} {app}"}).views == 1
+
+
+def test_a_probe_is_no_page_even_when_the_site_answers_it():
+    assert cleaned({"page": "/.env"}, {"page": "/app/.git/config"}).skipped == {"scanner": 2}
+
+
+@pytest.mark.parametrize(
+    "query", ["user[pass]=x", "new_pwd=x", "otp_code=4930", "client_ip=1.2.3.4", "cc=4111111111111111"]
+)
+def test_more_secrets_are_masked(query):
+    assert cleaned({"page": f"/a?{query}"}).texts[0].endswith("=~masked~")

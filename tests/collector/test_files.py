@@ -3,6 +3,8 @@ import random
 
 from foretrail.identity import Identity
 from foretrail_collector.files import read_files
+from foretrail_collector.ordering import Pile
+from tests.collector.traffic import read_log
 from tests.services.running import BROWSER, log_line
 
 START = 1_700_000_000
@@ -32,3 +34,12 @@ def test_apaches_escaped_quotes_and_backslashes_do_not_shift_the_fields(tmp_path
     ]
     (tmp_path / "a.log").write_text("".join(lines))
     assert [page for _, page in views_in(tmp_path / "a.log")] == ["/say%22hi%22", "/b", "/c"]
+
+
+def test_the_forwarded_address_and_the_host_are_found_among_trailing_fields(tmp_path):
+    lines = [
+        log_line("10.0.0.5", START + n, f"/{host}").rstrip() + f' 0.012 "203.0.113.{n}, 10.0.0.9" "{host}.example"\n'
+        for n, host in enumerate(["shop", "blog", "shop"])
+    ]
+    batch = Pile(read_log(tmp_path, "".join(lines))).joined()
+    assert (batch.texts, batch.skipped, len(set(batch.records["visitor"]))) == (["/shop"], {"other_host": 1}, 2)

@@ -9,7 +9,9 @@ from foretrail.errors import InputError
 from foretrail.identity import Identity
 from foretrail_collector.addresses import Proxies
 from foretrail_collector.authority import SILENCE_SECONDS, Authority
+from foretrail_collector.columns import Texts
 from foretrail_collector.files import oldest_first, read_files
+from foretrail_collector.hosts import BusiestHost
 from foretrail_collector.posted import PostedEvents
 from foretrail_collector.rules import PRIVATE_NETWORKS, Rules
 from tests.collector.traffic import START, Request, as_log, tally
@@ -57,7 +59,8 @@ def test_an_exemption_lifts_one_reason_only():
 
 
 @pytest.mark.parametrize(
-    "rules", [{"keep": ["bots"]}, {"exclude": ["admin"]}, {"templates": ["orders"]}, {"trusted_proxies": ["proxy"]}]
+    "rules",
+    [{"keep": ["bots"]}, {"exclude": ["admin"]}, {"templates": ["/orders/{id"]}, {"trusted_proxies": ["proxy"]}],
 )
 def test_a_bad_rule_is_named(rules):
     with pytest.raises(InputError, match=next(iter(rules.values()))[0]):
@@ -128,3 +131,10 @@ def test_rotated_logs_are_put_oldest_first(tmp_path):
     for path, seconds in zip(paths, ([50], [], [90], [10]), strict=True):
         path.write_text(as_log(Request(second, "192.0.2.1", "/a") for second in seconds))
     assert [path.name for path in oldest_first(paths, Rules())] == ["a.log", "b.log", "c.log", "empty.log"]
+
+
+def test_the_chosen_host_never_changes_and_is_no_address():
+    busiest = BusiestHost([])
+    pieces = (["192.0.2.1"], ["blog.example"], ["shop.example"] * 50)
+    chosen = [busiest.choose(Texts.of(hosts), np.ones(len(hosts), bool)) for hosts in pieces]
+    assert chosen == [[], ["blog.example"], ["blog.example"]]

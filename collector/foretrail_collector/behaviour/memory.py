@@ -5,6 +5,7 @@ from math import inf
 import msgspec
 
 LEAST_SAMPLE = 10
+_FEW = 3
 _SAMPLE_LIMIT = 10_000
 _MAX_PAGES = 50_000
 
@@ -17,7 +18,8 @@ class Client(msgspec.Struct, array_like=True, gc=False):
     latest_page: int = 0
     viewed: float = -inf
     gap: float = 0.0
-    beats: int = 0  # requests for one page at an even pace
+    repeats: int = 0  # requests for one page in a row
+    beats: int = 0  # those of them at an even pace
     clicks: int = 0  # links followed in a row, at a person's pace
     jumps: int = 0  # pages since the last of those
     misses: int = 0
@@ -41,9 +43,13 @@ class Population(msgspec.Struct, array_like=True):
 
 class Memory(msgspec.Struct):
     clients: dict[int, Client] = {}
-    pages: dict[int, list[int]] = {}  # requests from a page of the site, and those of them within a second of it
+    pages: dict[int, list[int]] = {}  # requests from a page of the site, and those that look scripted
     readers: Population = msgspec.field(default_factory=Population)  # clients that follow links at a person's pace
     everyone: Population = msgspec.field(default_factory=Population)
+
+    @property
+    def shows_people(self) -> bool:
+        return max(self.readers.size, self.everyone.with_assets) >= _FEW
 
     @property
     def shows_links(self) -> bool:
@@ -55,7 +61,7 @@ class Memory(msgspec.Struct):
         return self.readers.loads_assets(0.6) if self.shows_links else self.everyone.loads_assets(0.75)
 
     def is_fetched(self, page: int) -> bool:
-        """Whether a URL comes at once after its referrer, nearly always, and leads nowhere: a script asks for it."""
+        """Whether a URL nearly always comes at once or again and again, and leads nowhere: a script asks for it."""
         requests, instant = self.pages.get(page, (0, 0))
         return requests >= LEAST_SAMPLE and instant >= 0.9 * requests
 

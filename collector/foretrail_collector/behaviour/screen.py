@@ -121,8 +121,11 @@ class Screen:
         client.latest_page, client.viewed, client.gap = page, time, gap
         is_linked = source != 0 and source != page and source in (client.page, client.other_page)
         is_instant = is_linked and time - client.arrived <= INSTANT_SECONDS
+        client.repeats = client.repeats + 1 if is_again else 0
         if source and not is_again:
             self._note_link(source, page, is_instant and source == client.page)
+        elif source and source != page:  # asked for again from the same page: the first time was a poll too
+            self._note_link(source, page, 1 + (client.repeats == 1))
         if is_instant and source == client.page:
             client.other_page = page
         elif page != client.page:
@@ -140,13 +143,13 @@ class Screen:
         elif client.jumps >= DOUBTFUL_JUMPS or not (client.loads_assets or client.follows_links):
             self._waiting[key].append(row)
 
-    def _note_link(self, source: int, page: int, is_instant: bool) -> None:
+    def _note_link(self, source: int, page: int, scripted: int) -> None:
         pages = self._memory.pages
         if source in pages:
             pages[source][1] = 0  # it leads somewhere, so it is a page
-        if is_instant or page in pages:
+        if scripted or page in pages:
             counts = pages.setdefault(page, [0, 0])
-            counts[0], counts[1] = counts[0] + 1, counts[1] + is_instant
+            counts[0], counts[1] = counts[0] + 1, counts[1] + scripted
 
     def _see_click(self, key: int, client: Client, time: float) -> None:
         client.clicks, client.jumps = client.clicks + 1, 0
@@ -200,7 +203,7 @@ class Screen:
 
         applied = np.arange(256, dtype=np.uint8)
         applied[_WANDERER] = Reason.CRAWLER * (memory.shows_links and Reason.CRAWLER not in self._overruled)
-        applied[Reason.MONITOR] *= memory.shows_links or memory.shows_assets
+        applied[Reason.MONITOR] *= memory.shows_people
         applied[Reason.NO_ASSETS] *= misses_assets
         applied[list(self._overruled)] = Reason.NONE
         verdicts = np.zeros(len(batch), np.uint8)

@@ -33,6 +33,7 @@ def find_signs(requests: Requests, reasons: NDArray[np.uint8]) -> tuple[Rows, ND
     is_probe = requests.page.take(rows).map(lambda url: bool(_PROBE.search(url.lower())), bool)
     is_guess = (reasons[rows] == Reason.ERROR) & (True if referred is None else ~referred[rows])
     signs[rows] = np.where(is_probe, PROBED, is_guess * MISSED)
+    signs[reasons == Reason.SCANNER] = PROBED
     rows = signs.nonzero()[0]
     return rows, signs[rows]
 

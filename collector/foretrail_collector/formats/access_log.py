@@ -27,6 +27,12 @@ _COMBINED_END = re.compile(rb'" \d{3} (?:\d+|-) "(?:[^"\\]|\\.)*+" "(?:[^"\\]|\\
 _PREFIX = r"^[^\[]*?(?:[A-Za-z0-9_](?:\[[0-9]+\])?:| \|) +"  # syslog's, or Docker Compose's
 # A user's name may have spaces.
 _CLIENT = r"^(?:([^ ,]+) )??((?:[^ ,]+, ?)*[^ ,]+) (?:- (.+)|[^ ]+ ([^ ]+))$"
+_PRIVATE = r"^(?:10|127|192\.168|172\.(?:1[6-9]|2[0-9]|3[01]))\."
+# Quoted fields after the user agent, by what may stand before them and by their shape.
+_TRAILING = {
+    "forwarded": (r"(?i)(?: |xff=|forwarded[-_]for=)$", ADDRESS_LIST),
+    "host": (r"(?i)(?: |\bhost=)$", r"^(?:[A-Za-z0-9-]+\.)+[A-Za-z]{2,}(?::[0-9]+)?$"),
+}
 
 
 class AccessLog(Format):
@@ -34,6 +40,7 @@ class AccessLog(Format):
         ends = list(_COMBINED_END.finditer(sample))
         self._is_combined = bool(ends)
         self._has_more_fields = any(sample.startswith(b" ", end.end()) for end in ends)
+        self._field_count = 14 if self._has_more_fields else 8
 
     @staticmethod
     def occurs_in(sample: bytes) -> bool:
@@ -46,8 +53,8 @@ class AccessLog(Format):
         return is_idle and bool(_COMMON_END.search(line)) and not self._is_combined
 
     def parse(self, block: bytes, first_line: int, now: float) -> Parsed:
-        start, request, outcome_field, referrer, gap, agent, next_gap, extra = split_fields(
-            without_escaped_quotes(block), '"', range(8)
+        start, request, outcome_field, referrer, gap, agent, *trailing = split_fields(
+            without_escaped_quotes(block), '"', range(self._field_count)
         )
         fields = _client(Column.of(start.str.head(-_STAMP_LENGTH)))
         outcome = Column.of(outcome_field)
@@ -55,10 +62,14 @@ class AccessLog(Format):
         fields |= {"request": request, "status": outcome.derive(status), "bytes": outcome.derive(size)}
         if gap.null_count() < len(gap):
             fields |= {"referrer": referrer, "user_agent": agent.set(gap.is_null(), NOT_LOGGED)}
-        if extra.null_count() < len(extra):
-            forwarded = Column.of(extra.set(next_gap.ne_missing(" "), ""))
-            is_forwarded = forwarded.distinct.str.contains(ADDRESS_LIST)
-            fields["forwarded"] = forwarded.derive(forwarded.distinct.set(~is_forwarded, ""))
+        for place, (label, extra) in enumerate(zip(trailing[::2], trailing[1::2], strict=True)):
+            # Anywhere but right after the user agent, a private address is likelier to be the upstream server's.
+            extra = extra.set((extra.str.contains(_PRIVATE) & (label.ne(" ") | (place > 0))).fill_null(False), "")
+            for field, (labels, shape) in _TRAILING.items():
+                if field not in fields and extra.null_count() < len(extra):
+                    column = Column.of(extra.set(~label.str.contains(labels).fill_null(False), ""))
+                    if (fits := column.distinct.str.contains(shape)).any():
+                        fields[field] = column.derive(column.distinct.set(~fits, ""))
         has_outcome = outcome.spread(outcome.distinct.str.contains(r"^ [0-9]{3} (?:[0-9]{1,18}|-)(?: |$)"))
         faults = [
             (~has_outcome | fails(start.str.ends_with("] ")), "not in a known log format"),

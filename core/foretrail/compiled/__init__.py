@@ -23,7 +23,7 @@ _OPTIONS: dict[str, Any] = {
 _SOURCES = [
     source
     for path in sorted(Path(__file__).parent.parent.rglob("*.py"))
-    if b"foretrail.compiled" in (source := path.read_bytes()) or path.name in ("records.py", "settings.py")
+    if b"foretrail.compiled" in (source := path.read_bytes()) or path.name in ("pages.py", "records.py", "settings.py")
 ]
 _REVISION = blake2b(b"".join(_SOURCES), digest_size=4).hexdigest()
 
