@@ -1,6 +1,6 @@
 """Measures collector, workers and API node on a real broker, all on this machine. Linux only.
 
-python -m benchmarks.kafka DATA [cpu] [freshness] [faults]
+python -m benchmarks.kafka DATA [cpu] [backlog] [freshness] [faults]
 """
 
 import asyncio
@@ -83,10 +83,13 @@ def peer_rate(broker, news):
         return PEER_EVENTS / float(peer.stdout.readline())
 
 
-def cpu(broker, news):
+def weeks_of(news):
     """The week of `news` several times over, each time a week later and with new visitors."""
-    weeks = [news.with_columns(pl.col("time") + n * 7 * 86400, pl.col("user") + f"-{n}") for n in range(WEEKS)]
-    bodies, events, seconds = bodies_of(pl.concat(weeks)), WEEKS * len(news), {}
+    return pl.concat(news.with_columns(pl.col("time") + n * 7 * 86400, pl.col("user") + f"-{n}") for n in range(WEEKS))
+
+
+def cpu(broker, news):
+    bodies, events, seconds = bodies_of(weeks_of(news)), WEEKS * len(news), {}
     for count in (1, 4):
         with site(broker, count) as (_, collector, api, workers):
             before = [cpu_seconds(each) for each in (collector, *workers)]
@@ -101,6 +104,21 @@ def cpu(broker, news):
     ours, theirs = events / seconds[1][0], peer_rate(broker, news)
     print(f"a worker: {ours:,.0f} events per CPU-second, plain Faust {theirs:,.0f}: {ours / theirs:.1f}x (target: 20x)")
     print(f"the busiest of four workers uses {max(seconds[4]) / seconds[1][0]:.0%} of one's CPU time (target: 40%)")
+
+
+def backlog(broker, news):
+    """The same scaling while the workers are the limit: Kafka has all the events before they start."""
+    bodies, seconds = bodies_of(weeks_of(news)), {}
+    for count in (1, 4):
+        with site(broker, 0) as (cluster, collector, api, _):
+            post_all(collector, bodies)
+            wait_for(lambda: collector.metric("spool_batches") == 0)
+            workers = start_all(*(cluster.worker() for _ in range(count)), ready=False)
+            before = [cpu_seconds(worker) for worker in workers]
+            assert settled(api)["views"] == WEEKS * len(news)
+            seconds[count] = np.subtract([cpu_seconds(worker) for worker in workers], before)
+    print(f"on a backlog, one worker: {WEEKS * len(news) / seconds[1][0]:,.0f} events per CPU-second")
+    print(f"the busiest of four uses {max(seconds[4]) / seconds[1][0]:.0%} of one's CPU time (target: 40%)")
 
 
 def freshness(broker, news):
@@ -171,7 +189,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         kafka = KafkaBroker(Path(scratch)).start()
         try:
-            for measure in (cpu, freshness, faults):
+            for measure in (cpu, backlog, freshness, faults):
                 if measure.__name__ in sys.argv[2:] or not sys.argv[2:]:
                     measure(kafka, table)
         finally:

@@ -24,10 +24,12 @@ class Evidence(msgspec.Struct, array_like=True):
     matches: int = 0  # referrals that named the page which that visitor had just opened here
     first_match: int = 0  # a checksum of that page
     is_varied: bool = False
+    has_missed: bool = False  # whether any referral has named another page
 
     @property
     def is_ours(self) -> bool:
-        return self.is_varied and self.matches * 5 >= self.referrals
+        """A host that has only ever named the visitor's last page changes no step, so it is believed from the first."""
+        return not self.has_missed or (self.is_varied and self.matches * 5 >= self.referrals)
 
 
 class OwnHosts:
@@ -78,6 +80,7 @@ class OwnHosts:
                     del self._hosts[other]
             evidence = self._hosts[host] = Evidence()
         evidence.referrals += 1
+        evidence.has_missed |= not matched_page
         if matched_page and matched_page.partition("?")[0] not in _PAGES_OF_ANY_SITE:
             evidence.matches += 1
             if not evidence.is_varied:

@@ -4,7 +4,7 @@ import random
 from foretrail.identity import Identity
 from foretrail_collector.files import read_files
 from foretrail_collector.ordering import Pile
-from tests.collector.traffic import read_log
+from tests.collector.traffic import as_log, person, read_log
 from tests.services.running import BROWSER, log_line
 
 START = 1_700_000_000
@@ -43,3 +43,8 @@ def test_the_forwarded_address_and_the_host_are_found_among_trailing_fields(tmp_
     ]
     batch = Pile(read_log(tmp_path, "".join(lines))).joined()
     assert (batch.texts, batch.skipped, len(set(batch.records["visitor"]))) == (["/shop"], {"other_host": 1}, 2)
+
+
+def test_a_sites_very_first_referral_counts(tmp_path):
+    batch = Pile(read_log(tmp_path, as_log(person("192.0.2.1", 0, ["/", "/a"])))).joined()
+    assert batch.records["referrer"].tolist() == [-1, batch.texts.index("/")]

@@ -17,6 +17,7 @@ from foretrail_stream.kafka.topics import CHARTER_KEY, Charter
 from foretrail_stream.shard import Progress
 
 OFFSETS_SECONDS = 1
+GATHER_SECONDS = 0.2  # every node reads every share, so it does that in few fetches
 REACHABLE_SECONDS = 5
 
 logger = logging.getLogger(__name__)
@@ -111,13 +112,16 @@ class Board:
             consumer.assign([place])
             consumer.seek(place, self._position)
             end = (await consumer.end_offsets([place]))[place]
-            async for message in consumer:
-                if not (message.key or b"").startswith(CHARTER_KEY):
-                    self._take(message.value or b"")
-                self._position = message.offset + 1
+            while True:
+                for message in (await consumer.getmany(timeout_ms=1000)).get(place, ()):
+                    if not (message.key or b"").startswith(CHARTER_KEY):
+                        self._take(message.value or b"")
+                    self._position = message.offset + 1
+                    await asyncio.sleep(0)
                 if self._position >= end:
                     self.caught_up.set()
-                await asyncio.sleep(0)
+                if self._position >= (consumer.highwater(place) or 0):
+                    await asyncio.sleep(GATHER_SECONDS)
 
     def _take(self, payload: bytes) -> None:
         try:
