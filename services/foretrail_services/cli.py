@@ -1,5 +1,6 @@
 """The `foretrail` command."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -40,9 +41,12 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # a batch makes thousands of short-lived tuples
     try:
         app(prog_name="foretrail")
     except ForetrailError as error:
         # A message may quote the user's file, whose control characters must not reach the terminal.
         message = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(error))
         sys.exit(f"foretrail: {message}")
+    finally:
+        gc.freeze()  # or leaving would walk all that was imported, for a third of a second

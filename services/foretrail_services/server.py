@@ -151,7 +151,6 @@ def run_server(
     )
     logger.info("Listening on %s", url_of(*listener.getsockname()[:2]))
     sys.setswitchinterval(SWITCH_SECONDS)
-    gc.set_threshold(50_000)  # a batch makes thousands of short-lived tuples
     gc.freeze()  # so that full collections do not walk everything that was imported
     uvloop.run(_supervise(server, listener, jobs, finish, guest))
 
