@@ -28,8 +28,7 @@ class Evidence(msgspec.Struct, array_like=True):
 
     @property
     def is_ours(self) -> bool:
-        """A host that has only ever named the visitor's last page changes no step, so it is believed from the first."""
-        return not self.has_missed or (self.is_varied and self.matches * 5 >= self.referrals)
+        return self.is_varied and self.matches * 5 >= self.referrals
 
 
 class OwnHosts:
@@ -70,7 +69,9 @@ class OwnHosts:
             last_pages[visitor] = page
         if len(last_pages) >= _MAX_VISITORS:
             last_pages.clear()
-        ours = {0, *(host for host in {host for host, _ in found} & self._hosts.keys() if self._hosts[host].is_ours)}
+        ours = {host for host, evidence in self._hosts.items() if evidence.is_ours}
+        # Until one is known, a host that has only ever named the visitor's last page is believed: it changes no step.
+        ours = {0} | (ours or {host for host, evidence in self._hosts.items() if not evidence.has_missed})
         return [source if host in ours else "" for host, source in found]
 
     def _weigh(self, host: int, matched_page: str) -> None:
