@@ -37,7 +37,6 @@ class Reason(IntEnum):
         return self.name.lower()
 
 
-REASONS = tuple(reason.label for reason in Reason if reason)
 _UNUSABLE = Reason.NONE, Reason.UNREADABLE, Reason.URL_TOO_LONG
 OVERRULABLE = {reason.label: reason for reason in Reason if reason not in _UNUSABLE}
 
